@@ -1,0 +1,36 @@
+"""Retrieval-augmented generation on masked diffusion language models."""
+
+from aram_integrations.engine import Engine, unload
+from aram_integrations.errors import (
+    ARAMError,
+    ConstraintError,
+    ContextNotFoundError,
+    ContextWindowError,
+    InputError,
+    InsufficientMemoryError,
+    MissingExtraError,
+    ModelError,
+    OptionError,
+)
+from aram_integrations.messages import Message, Passage, Tool, ToolCall
+from aram_integrations.reply import Chunk, Reply
+
+__all__ = [
+    "ARAMError",
+    "Chunk",
+    "ConstraintError",
+    "ContextNotFoundError",
+    "ContextWindowError",
+    "Engine",
+    "InputError",
+    "InsufficientMemoryError",
+    "Message",
+    "MissingExtraError",
+    "ModelError",
+    "OptionError",
+    "Passage",
+    "Reply",
+    "Tool",
+    "ToolCall",
+    "unload",
+]

@@ -1,0 +1,73 @@
+"""The small interface between `Engine` and whatever runs the model: this process or a server."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from aram_integrations.messages import Context, Message, Record, Tool
+from aram_integrations.options import DecodingOptions
+from aram_integrations.reply import Chunk
+
+
+class Request(Record):
+    """One call, with its context already found.
+
+    `tool_choice` is "auto", "none", "required" or a tool's name.
+    """
+
+    messages: tuple[Message, ...]
+    context: Context | None = None
+    tools: tuple[Tool, ...] = ()
+    tool_choice: str = "auto"
+    parallel_tool_calls: bool = True
+    options: DecodingOptions = DecodingOptions()
+
+    @property
+    def callable_tools(self) -> tuple[Tool, ...]:
+        """The tools that `tool_choice` lets the model call."""
+        if self.tool_choice == "none":
+            return ()
+        if self.tool_choice in ("auto", "required"):
+            return self.tools
+        return tuple(tool for tool in self.tools if tool.name == self.tool_choice)
+
+
+class ModelInfo(Record):
+    """A model's name and default limits, known without loading its weights."""
+
+    name: str
+    context_window: int
+    trained_length: int
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Job:
+    """The line back to a caller.
+
+    `send` may be called from any thread. It gets chunks up to one with a reply, or an exception.
+    Once `cancelled` is set, the backend stops working on the request.
+    """
+
+    send: Callable[[Chunk | Exception], object]
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def close(self) -> None:
+        """Cancel the request, if it is still running."""
+        self.cancelled.set()
+
+
+class Backend(Protocol):
+    """Runs requests on one model. Every method is thread-safe, and may block."""
+
+    def info(self) -> ModelInfo:
+        """Describe the model."""
+
+    def encode(self, text: str) -> list[int]:
+        """Return the model's tokens for plain text."""
+
+    def submit(self, request: Request, job: Job) -> None:
+        """Start a request and return. A refusal is either raised here or sent to the job."""

@@ -1,0 +1,43 @@
+"""Guidance methods: how the predictions with and without the passages become one."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from aram_integrations.errors import OptionError, unknown
+from aram_integrations.guidance.aram import AdaptiveSNR
+from aram_integrations.guidance.base import Contrast, Guidance, Guided
+from aram_integrations.guidance.plain import ClosedBook, PlainRAG
+
+__all__ = [
+    "METHODS",
+    "AdaptiveSNR",
+    "ClosedBook",
+    "Contrast",
+    "Guidance",
+    "Guided",
+    "PlainRAG",
+    "parse_guidance",
+]
+
+METHODS: dict[str, type[Guidance]] = {
+    method.name: method for method in (AdaptiveSNR, ClosedBook, PlainRAG)
+}
+
+
+def parse_guidance(text: str, tuned: Mapping[str, Mapping[str, Any]] | None = None) -> Guidance:
+    """Read `"name"` or `"name:setting=value,..."`. `tuned` holds a model's settings by method."""
+    name, _, rest = text.partition(":")
+    name = name.strip().lower()
+    if name not in METHODS:
+        raise unknown("guidance", name, METHODS)
+    known = [item.name for item in fields(METHODS[name])]
+    settings = dict((tuned or {}).get(name, {}))
+    for pair in filter(None, rest.split(",")):
+        key, equals, value = (part.strip() for part in pair.partition("="))
+        if key not in known:
+            raise unknown(f"{name} setting", key, known)
+        if not equals:
+            raise OptionError(f"Write the setting as {name}:{key}=VALUE.")
+        settings[key] = value
+    return METHODS[name](**settings)

@@ -1,0 +1,104 @@
+"""What a guidance method is, and what the denoising loop gives it.
+
+Throughout, `c` and `p` are the log-probabilities with and without the passages, one row for each
+masked position, and a scale `λ` means `p + λ·(c − p)`: 0 is closed book and 1 is plain RAG.
+
+No module here imports torch when it loads, so that naming a method is quick.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from aram_integrations.errors import OptionError, problems
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from aram_integrations.backbones.segment import Passes
+    from aram_integrations.decoding.step import Step
+
+
+@dataclass(frozen=True)
+class Guided:
+    """A method's verdict on one step. Each tensor has one row for each masked position.
+
+    `logits` need not be normalised. `scale`, `signal` and `noise` only go into the report.
+    `priority` replaces the unmasking order: the highest commits first.
+    """
+
+    logits: Tensor
+    scale: Tensor | None = None
+    signal: Tensor | None = None
+    noise: Tensor | None = None
+    priority: Tensor | None = None
+
+
+@dataclass(frozen=True)
+class Guidance(ABC):
+    """A way to score tokens at each step. It holds settings only, so requests can share it."""
+
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        """Check each setting against its annotation, and convert any given as text."""
+        for name, kind in _settings(type(self)).items():
+            try:
+                object.__setattr__(self, name, kind.validate_python(getattr(self, name)))
+            except ValidationError as error:
+                raise OptionError(f"Bad {name} for {self.name}. {problems(error)}") from None
+        self.check()
+
+    def check(self) -> None:  # noqa: B027
+        """Refuse settings that are out of range."""
+
+    @abstractmethod
+    def scores(self, step: Step) -> Passes[Guided]:
+        """Ask `step` for the predictions that the method needs, and combine them."""
+
+    def __str__(self) -> str:
+        """Return the text that `parse_guidance` turns back into this object."""
+        settings = ",".join(f"{item.name}={getattr(self, item.name)}" for item in fields(self))
+        return f"{self.name}:{settings}" if settings else self.name
+
+    def _require(self, holds: Any, rule: str) -> None:
+        if not holds:
+            raise OptionError(f"Bad guidance {self}: {rule}.")
+
+
+@dataclass(frozen=True)
+class Contrast(Guidance):
+    """A method that compares the two branches. Without passages it runs one, unguided."""
+
+    def scores(self, step: Step) -> Passes[Guided]:
+        if not step.has_context:
+            [c] = yield from step.predict("conditional")
+            return Guided(c)
+        c, p = yield from step.predict("conditional", "prior")
+        return self.combine(c, p)
+
+    @abstractmethod
+    def combine(self, c: Tensor, p: Tensor) -> Guided:
+        """Turn the two branches' log-probabilities into one verdict."""
+
+
+@cache
+def _settings(method: type[Guidance]) -> dict[str, TypeAdapter[Any]]:
+    hints = get_type_hints(method)
+    config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+    return {item.name: TypeAdapter(hints[item.name], config=config) for item in fields(method)}
+
+
+def mix(c: Tensor, p: Tensor, scale: Tensor | float) -> Tensor:
+    """Return `p + scale·(c − p)`, for one scale or one a position."""
+    return p.lerp(c, scale if isinstance(scale, int | float) else scale[:, None])
+
+
+def entropy(log_probs: Tensor) -> Tensor:
+    """Return each row's entropy, in nats."""
+    return -(log_probs.exp() * log_probs).sum(-1)

@@ -1,0 +1,70 @@
+"""A conversation as the engine sees it, and where its passages sit."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Role = Literal["system", "user", "assistant", "tool"]
+ContextSource = Literal["argument", "template", "retriever", "tool", "layout"]
+
+
+class Record(BaseModel):
+    """An immutable value that can travel as JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Tool(Record):
+    """A function that the model may call. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = {"type": "object", "properties": {}}
+
+
+class ToolCall(Record):
+    """One call of a tool, made by the model."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+class Message(Record):
+    """One turn. In a tool's result, `name` is the tool's name."""
+
+    role: Role = "user"
+    content: str = ""
+    name: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+class Passage(Record):
+    """A retrieved text. `metadata` holds JSON values only, since it goes into the report."""
+
+    text: str
+    id: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+class Span(Record):
+    """The stretch `messages[message].content[start:end]`."""
+
+    message: int
+    start: int
+    end: int
+
+
+class Context(Record):
+    """The passages of a call.
+
+    `spans` are the stretches that the prior prompt replaces, in order and not overlapping. With
+    no spans, the passages are not in the messages yet, and the model's own template places them.
+    `passages` is empty when only the stretches are known.
+    """
+
+    source: ContextSource
+    spans: tuple[Span, ...] = ()
+    passages: tuple[Passage, ...] = ()

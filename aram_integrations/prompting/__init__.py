@@ -1,0 +1,1 @@
+"""Write a request as the turns that a chat template renders, with and without its passages."""
