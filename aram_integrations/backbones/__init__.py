@@ -1,0 +1,1 @@
+"""The models: one file a family, and one cached, packed forward pass for them all."""
