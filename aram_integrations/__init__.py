@@ -11,6 +11,8 @@ from aram_integrations.errors import (
     MissingExtraError,
     ModelError,
     OptionError,
+    ServerBusyError,
+    ServerError,
 )
 from aram_integrations.messages import Message, Passage, Tool, ToolCall
 from aram_integrations.reply import Chunk, Reply
@@ -30,6 +32,8 @@ __all__ = [
     "OptionError",
     "Passage",
     "Reply",
+    "ServerBusyError",
+    "ServerError",
     "Tool",
     "ToolCall",
     "unload",

@@ -39,6 +39,14 @@ class InsufficientMemoryError(ARAMError):
     """The weights or a request do not fit the device."""
 
 
+class ServerError(ARAMError):
+    """A server cannot be reached, refuses the caller, or breaks off an answer."""
+
+
+class ServerBusyError(ServerError):
+    """A server's queue is full. The same call may succeed later."""
+
+
 class MissingExtraError(ARAMError, ImportError):
     """An optional dependency is not installed."""
 

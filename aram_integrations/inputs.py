@@ -29,7 +29,7 @@ def as_messages(prompt: Prompt) -> tuple[Message, ...]:
             message = item if isinstance(item, Message) else _message(item, tool_names)
         except ValidationError as error:
             raise InputError(f"Message {number} is malformed. {problems(error)}") from None
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise InputError(f"Message {number} is malformed: {error!r}") from None
         tool_names |= {call.id: call.name for call in message.tool_calls}
         messages.append(message)

@@ -68,9 +68,17 @@ class OptionGroup(BaseModel):
         """Return this object's value for each option of `group`."""
         return {name: getattr(self, name) for name in group.model_fields}
 
+    def given(self, group: type[OptionGroup]) -> dict[str, Any]:
+        """Like `values`, less those left at `group`'s default: a server fills these in."""
+        return {
+            name: value
+            for name, value in self.values(group).items()
+            if name in self.model_fields_set or value != group.model_fields[name].default
+        }
+
     def select(self, group: type[Group], **overrides: Any) -> Group:
         """Return the options of `group` alone, with `overrides` applied."""
-        return group(**self.values(group) | overrides)
+        return group(**self.given(group) | overrides)
 
 
 class ModelOptions(OptionGroup):
