@@ -19,6 +19,8 @@ from aram_integrations.errors import ARAMError, OptionError
 
 COMMANDS = {
     "ask": "Answer a question from a folder of documents or a Chroma store.",
+    "eval": "Compare guidance methods on files of questions.",
+    "calibrate": "Choose guidance settings for a model and your questions.",
 }
 
 

@@ -1,0 +1,97 @@
+"""`calibrate`: choose guidance on half of the rows, and test the choice on the other half."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from aram_integrations.engine import Engine
+from aram_integrations.errors import InputError, OptionError
+from aram_integrations.evaluation.datasets import Dataset, File, load_datasets
+from aram_integrations.evaluation.journal import FORMAT, digest
+from aram_integrations.evaluation.layouts import Row
+from aram_integrations.evaluation.metrics import words
+from aram_integrations.evaluation.run import Progress, Run
+from aram_integrations.evaluation.scoring import Scores
+from aram_integrations.evaluation.settings import CalibrationOptions
+from aram_integrations.evaluation.sweeps import expand_guidance
+
+DEFAULT_CANDIDATES = "aram:beta=0.1,0.3,0.5,1,2,aram:beta=0.5,lambda_max=1.5"
+FEWEST_HELD_OUT = 20  # Below this a bootstrap interval is too narrow to trust.
+
+
+def calibrate(
+    engine: Engine,
+    files: File | Sequence[File],
+    guidance: str | Sequence[str] = DEFAULT_CANDIDATES,
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Pick the best of the candidates, and return what `aram calibrate --json` prints.
+
+    The files' rows are pooled. `options` are the fields of `CalibrationOptions`.
+    """
+    settings = CalibrationOptions(**options)
+    candidates = [method for method in expand_guidance(guidance) if method != "rag"]
+    if not candidates:
+        raise OptionError("Name a method to compare with rag, such as aram:beta=0.1,0.5.")
+    seed = engine.options.seed or 0
+    tuning, held_out = _halves(load_datasets(files, settings, seed=seed), seed)
+    with Run(engine, settings, progress) as run:
+        tried = {method: _score(run, tuning, method) for method in candidates}
+        # F1 gives partial credit, so it separates candidates on fewer rows than exact match.
+        best = max(tried, key=lambda method: (tried[method].f1.mean(), tried[method].em.mean()))
+        tested = {method: _score(run, held_out, method) for method in ("rag", best)}
+    difference = tested[best].difference(tested["rag"])
+    verdict = _verdict(difference, len(tested[best].f1))
+    return {
+        "format": FORMAT,
+        "model": run.provenance["model"],
+        "tuning": [_summary(method, scores) for method, scores in tried.items()],
+        "held_out": [_summary(method, scores) for method, scores in tested.items()],
+        "best": best,
+        "difference": {"against": "rag", **difference},
+        "verdict": verdict,
+        "arguments": {
+            "model": run.provenance["model"],
+            **run.provenance["options"],
+            "guidance": best if verdict == "helps" else "rag",
+        },
+    }
+
+
+def _halves(datasets: Sequence[Dataset], seed: int) -> tuple[list[Dataset], list[Dataset]]:
+    """Split by question, so that one asked twice cannot stand on both sides."""
+
+    def ticket(row: Row) -> str:
+        return digest([seed, words(row.question)])
+
+    tickets = sorted({ticket(row) for dataset in datasets for row in dataset.rows})
+    if len(tickets) < 2:
+        raise InputError("Calibration needs two different questions at least. Aim for 200.")
+    middle = tickets[len(tickets) // 2]
+
+    def half(lower: bool) -> list[Dataset]:
+        return [
+            replace(each, rows=tuple(row for row in each.rows if (ticket(row) < middle) == lower))
+            for each in datasets
+        ]
+
+    return half(True), half(False)
+
+
+def _score(run: Run, datasets: Sequence[Dataset], method: str) -> Scores:
+    rows = [replace(row, place=f"{d.path}, {row.place}") for d in datasets for row in d.rows]
+    return Scores(rows, [answer for each in datasets for answer in run.answers(each, method)])
+
+
+def _summary(method: str, scores: Scores) -> dict[str, Any]:
+    return {"guidance": method, **scores.overall(), "failed": scores.failures()}
+
+
+def _verdict(difference: dict[str, Any], rows: int) -> str:
+    if difference["f1"] <= 0:
+        return "does_not_help"
+    return "helps" if difference["f1_interval"][0] > 0 and rows >= FEWEST_HELD_OUT else "unclear"

@@ -1,0 +1,65 @@
+"""Exact match and F1 as SQuAD defines them, and bootstrap intervals."""
+
+from __future__ import annotations
+
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+_RESAMPLES = 10_000
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLES = re.compile(r"\b(?:a|an|the)\b")
+
+
+def words(text: str) -> list[str]:
+    """Return the lower-case words of `text`, without ASCII punctuation and articles.
+
+    SQuAD would leave nothing of "The The" or "A", which an empty answer would then match. Here
+    such a text keeps its articles, and if need be its punctuation.
+    """
+    lower = unicodedata.normalize("NFC", text).lower()
+    plain = lower.translate(_NO_PUNCTUATION)
+    return _ARTICLES.sub(" ", plain).split() or plain.split() or lower.split()
+
+
+def exact_match(prediction: str, answers: Iterable[str]) -> bool:
+    """Say whether the prediction has the same words as one of the answers."""
+    return words(prediction) in map(words, answers)
+
+
+def f1(prediction: str, answers: Iterable[str]) -> float:
+    """Return the prediction's best word overlap with an answer, from 0 to 1."""
+    predicted = Counter(words(prediction))
+    return max(
+        2 * (predicted & wanted).total() / (predicted.total() + wanted.total())
+        for wanted in (Counter(words(answer)) for answer in answers)
+    )
+
+
+def holds_answer(passages: Iterable[str], answers: Sequence[str]) -> bool:
+    """Say whether one of the passages has one of the answers in it, as whole words."""
+    wanted = [f" {' '.join(words(answer))} " for answer in answers]
+    texts = (f" {' '.join(words(passage))} " for passage in passages)
+    return any(answer in text for text in texts for answer in wanted)
+
+
+def percent(values: ArrayLike) -> float:
+    """Return the mean of values from 0 to 1, on a scale from 0 to 100."""
+    return round(100 * float(np.mean(values)), 2)
+
+
+def interval(values: ArrayLike) -> list[float]:
+    """Return the 95% percentile-bootstrap interval of `percent(values)`.
+
+    A resample's mean depends only on how often each distinct value is drawn. Drawing those
+    counts costs the same for a million rows as for ten, and ignores the rows' order.
+    """
+    distinct, counts = np.unique(np.asarray(values, dtype=float), return_counts=True)
+    total = counts.sum()
+    drawn = np.random.default_rng(0).multinomial(total, counts / total, size=_RESAMPLES)
+    return [percent(end) for end in np.quantile(drawn @ distinct / total, [0.025, 0.975])]

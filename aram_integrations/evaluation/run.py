@@ -1,0 +1,102 @@
+"""One run: answer the rows that have no stored answer yet, and store each as it arrives."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import cached_property, partial
+from pathlib import Path
+
+from aram_integrations.engine import Engine
+from aram_integrations.evaluation.datasets import Dataset
+from aram_integrations.evaluation.journal import Journal, row_key
+from aram_integrations.evaluation.layouts import Row
+from aram_integrations.evaluation.provenance import provenance
+from aram_integrations.evaluation.settings import RunOptions
+from aram_integrations.evaluation.workers import Answer, Task, Worker, in_threads
+from aram_integrations.options import Options
+
+# Called with what is being done, how many of its rows are finished, and how many there are.
+Progress = Callable[[str, int, int], object]
+
+
+class Run(ExitStack):
+    """Answers rows on one engine. Leaving the `with` block stops its workers."""
+
+    def __init__(self, engine: Engine, options: RunOptions, progress: Progress | None) -> None:
+        super().__init__()
+        style = engine.options.answer_style or "short"
+        self.engine = Engine(**engine.options.values(Options) | {"answer_style": style})
+        self.options = options
+        self.progress = progress or (lambda *_: None)
+        self.provenance = provenance(self.engine)
+
+    def journal(self, dataset: Dataset, guidance: str) -> Journal:
+        """Open the stored answers of one file under one method."""
+        settings = {**self.provenance, "guidance": guidance}
+        return Journal(Path(self.options.output), f"{dataset.name}.{guidance}", settings)
+
+    def answers(self, dataset: Dataset, guidance: str, timed: int = 0) -> list[Answer]:
+        """Return each row's answer. The first `timed` rows run alone, and have `seconds`."""
+        journal = self.journal(dataset, guidance)
+        keys = [row_key(row) for row in dataset.rows]
+        rows = dict(zip(keys, dataset.rows, strict=True))
+        timed_keys = set(keys[:timed])
+        answers: dict[str, Answer] = {}
+        tasks = []
+        for key, row in rows.items():
+            if stored := _stored(journal, key, timed=key in timed_keys):
+                answers[key] = stored
+            else:
+                tasks.append(Task(row, guidance, timed=key in timed_keys))
+
+        advance = partial(self.progress, f"{dataset.name}, {guidance}")
+        advance(len(answers), len(rows))
+        for task, answer in self._work(tasks):
+            answers[row_key(task.row)] = answer
+            if answer.error is None:  # A failed row is tried again by the next run.
+                _store(journal, task.row, answer)
+            advance(len(answers), len(rows))
+        return [answers[key] for key in keys]
+
+    def _work(self, tasks: Sequence[Task]) -> Iterator[tuple[Task, Answer]]:
+        for task in tasks:
+            if task.timed:
+                yield from self._answer_all([task])
+        if together := [task for task in tasks if not task.timed]:
+            yield from self._answer_all(together)
+
+    @cached_property
+    def _answer_all(self) -> Callable[[Sequence[Task]], Iterator[tuple[Task, Answer]]]:
+        options = self.options
+        if not options.workers:
+            return partial(in_threads, Worker(self.engine).answer, threads=options.concurrency)
+        from aram_integrations.evaluation.cluster import ray_workers
+
+        return self.enter_context(
+            ray_workers(
+                self.engine.options, options.workers, options.concurrency, options.ray_address
+            )
+        )
+
+
+def _stored(journal: Journal, key: str, *, timed: bool) -> Answer | None:
+    entry = journal.get(key)
+    # Times from two machines cannot be compared.
+    if entry is None or (timed and entry["timed_on"] != platform.node()):
+        return None
+    return Answer(entry["prediction"], entry["seconds"] if timed else None, entry["steps"])
+
+
+def _store(journal: Journal, row: Row, answer: Answer) -> None:
+    journal.add(
+        row_key(row),
+        id=row.id,
+        question=row.question,
+        answers=row.answers,
+        prediction=answer.text,
+        steps=answer.steps,
+        seconds=answer.seconds,
+        timed_on=None if answer.seconds is None else platform.node(),
+    )

@@ -1,0 +1,78 @@
+"""Answer rows, several at a time, in this process."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from typing import TypeVar
+
+from aram_integrations.engine import Engine
+from aram_integrations.errors import ConstraintError, InputError
+from aram_integrations.evaluation.journal import digest
+from aram_integrations.evaluation.layouts import Row
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Task:
+    """One row under one method. A `timed` task must be the only one running."""
+
+    row: Row
+    guidance: str
+    timed: bool = False
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A row's answer, or the `error` that kept the model from giving one."""
+
+    text: str = ""
+    seconds: float | None = None
+    steps: int | None = None
+    error: str | None = None
+
+
+class Worker:
+    """Answers tasks on one engine. Threads may share it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._warm: set[str] = set()
+
+    def answer(self, task: Task) -> tuple[Task, Answer]:
+        """Answer one task. A fault of the row is returned, and any other is raised."""
+        try:
+            if task.timed and task.guidance not in self._warm:
+                self._generate(task)  # Loading and compiling are no part of a row's time.
+                self._warm.add(task.guidance)
+            return task, self._generate(task)
+        except (InputError, ConstraintError) as error:
+            return task, Answer(error=str(error))
+
+    def _generate(self, task: Task) -> Answer:
+        row = task.row
+        # Each row has its own seed: the order of work then changes nothing, and rows do not all
+        # share the same noise.
+        seed = int(digest([self._engine.options.seed or 0, row.question])[:15], 16)
+        start = time.perf_counter()
+        reply = self._engine.generate(
+            row.question, context=list(row.passages or ()), guidance=task.guidance, seed=seed
+        )
+        seconds = time.perf_counter() - start if task.timed else None
+        return Answer(reply.text, seconds, reply.report["steps"])
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """Yield each item's result as it is ready. An error or an early exit cancels the rest."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for future in as_completed([pool.submit(function, item) for item in items]):
+            yield future.result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
