@@ -115,6 +115,9 @@ class ContextOptions(OptionGroup):
     )
     retrieval_tools: Texts = Field(default=[], description="More tools that return passages.")
     require_context: bool = Field(default=False, description="Raise when no passages are found.")
+    global_hook: bool = Field(
+        default=True, description="Watch the framework's retrievers, templates and tools."
+    )
 
 
 class DecodingOptions(OptionGroup):
@@ -135,7 +138,8 @@ class DecodingOptions(OptionGroup):
     threshold: float | None = Field(
         default=None, gt=0, le=1, description="Also commit tokens this likely. 1 is off."
     )
-    cache: CacheName | None = Field(default=None, description="What is reused between steps.")
+    # Not `cache`: every LangChain model has a field of that name, for cached replies.
+    kv_cache: CacheName | None = Field(default=None, description="What is reused between steps.")
     refresh: float | None = Field(
         default=None,
         ge=0,
