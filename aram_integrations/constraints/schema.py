@@ -1,0 +1,141 @@
+"""A JSON Schema: checked before decoding, and held against the finished answer."""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft201909Validator, Draft202012Validator
+from jsonschema.exceptions import SchemaError, best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from aram_integrations.errors import ConstraintError
+from aram_integrations.messages import Tool
+
+Node = dict[str, Any] | bool
+
+MAX_CHARACTERS = 200_000
+MAX_NESTING = 64
+
+_KEYWORDS = {name.lower(): name for name in Draft202012Validator.VALIDATORS}
+
+
+class Schema:
+    """A well-formed schema whose references all lead somewhere inside it."""
+
+    def __init__(self, text: str, owner: str) -> None:
+        self.root: dict[str, Any] = json.loads(text)
+        self.owner = owner
+        self._draft = self._find_draft()
+        # An empty registry, since the default one downloads references.
+        self._validator = self._draft(
+            self.root, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
+        )
+        self._targets: dict[int, Node] = {}
+        self._link()
+
+    def target(self, node: dict[str, Any]) -> Node:
+        """Return the schema that the node's `$ref` names."""
+        return self._targets[id(node)]
+
+    def allows(self, node: Node, value: Any) -> bool:
+        """Whether the value fits a part of this schema."""
+        return bool(self._validator.evolve(schema=node).is_valid(value))
+
+    def check(self, value: Any) -> None:
+        """Raise unless the value fits every keyword."""
+        if error := best_match(self._validator.iter_errors(value)):
+            raise ConstraintError(
+                f"{self.owner} rejects the answer: {error.message} ({error.validator} at "
+                f"{error.json_path}). This rule is checked only after decoding. State it in the "
+                "prompt, or express it with keywords that the decoder enforces."
+            )
+
+    def _find_draft(self) -> Any:
+        # With no `$schema`, a list under `items` marks the draft before the current one.
+        errors = []
+        for default in (Draft202012Validator, Draft201909Validator):
+            named = isinstance(self.root.get("$schema"), str)
+            draft = validator_for(self.root, default) if named else default
+            try:
+                draft.check_schema(self.root)
+            except SchemaError as error:
+                errors.append(best_match([error]))
+            else:
+                return draft
+        raise self._malformed(errors[0])
+
+    def _malformed(self, error: Any) -> ConstraintError:
+        cause = f"{error.message} ({error.cause})" if error.cause else error.message
+        return ConstraintError(f"{self.owner} is malformed at {error.json_path}: {cause}.")
+
+    def _link(self) -> None:
+        """Visit every subschema, to resolve its reference and catch misspelt keywords."""
+        dialect = specification_with(self._draft.META_SCHEMA["$schema"])
+        registry: Registry[Any] = Registry()
+        inside = [(self.root, registry.resolver_with_root(dialect.create_resource(self.root)))]
+        referenced: list[Any] = []
+        seen = set()
+        while inside or referenced:
+            is_checked = bool(inside)
+            node, resolver = (inside or referenced).pop()
+            if id(node) in seen or isinstance(node, bool):
+                continue
+            seen.add(id(node))
+            try:
+                if not is_checked:
+                    self._draft.check_schema(node)
+                if "$ref" in node:
+                    found = resolver.lookup(node["$ref"])
+                    self._targets[id(node)] = found.contents
+                    referenced.append((found.contents, found.resolver))
+            except SchemaError as error:
+                raise self._malformed(error) from None
+            except (Unresolvable, TypeError, ValueError):
+                raise ConstraintError(
+                    f"{self.owner} refers to {node['$ref']!r}, which is not inside it. "
+                    "Put that schema under $defs."
+                ) from None
+            self._check_spelling(node)
+            for child in dialect.subresources_of(node):
+                if isinstance(child, dict):
+                    inside.append((child, resolver.in_subresource(dialect.create_resource(child))))
+
+    def _check_spelling(self, node: dict[str, Any]) -> None:
+        for name in node:
+            if (meant := _KEYWORDS.get(name.lower().replace("_", ""), name)) != name:
+                raise ConstraintError(f"{self.owner} has no keyword {name!r}. Write {meant!r}.")
+
+
+def answer_schema(schema: dict[str, Any]) -> Schema:
+    """Return the `json_schema` option, checked."""
+    return _load(schema, "The JSON schema")
+
+
+def tool_schema(tool: Tool) -> Schema:
+    """Return the schema of a tool's arguments, checked."""
+    return _load(tool.parameters, f"The schema of the tool {tool.name!r}")
+
+
+def _load(schema: dict[str, Any], owner: str) -> Schema:
+    level: list[Any] = [schema]
+    for _ in range(MAX_NESTING):
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        found = (item for items in inner for item in items if isinstance(item, dict | list | tuple))
+        level = list({id(item): item for item in found}.values())
+    if level:
+        raise ConstraintError(f"{owner} is nested over {MAX_NESTING} levels deep. Flatten it.")
+    try:
+        text = json.dumps(schema, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        raise ConstraintError(f"{owner} must hold only JSON values: {error}.") from None
+    if len(text) > MAX_CHARACTERS:
+        raise ConstraintError(f"{owner} is too large: over {MAX_CHARACTERS:,} characters.")
+    return _load_text(text, owner)
+
+
+_load_text = lru_cache(maxsize=512)(Schema)
