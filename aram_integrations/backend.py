@@ -26,6 +26,12 @@ class Request(Record):
     options: DecodingOptions = DecodingOptions()
 
     @property
+    def has_format(self) -> bool:
+        """Whether a regex, a schema or a list of choices constrains the answer's text."""
+        options = self.options
+        return any(x is not None for x in (options.regex, options.json_schema, options.choices))
+
+    @property
     def callable_tools(self) -> tuple[Tool, ...]:
         """The tools that `tool_choice` lets the model call."""
         if self.tool_choice == "none":

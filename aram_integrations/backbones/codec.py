@@ -32,6 +32,7 @@ class Codec:
             lacking = "mask token" if mask_id is None else "chat template"
             raise ModelError(f"The tokenizer has no {lacking}. Use an instruction-tuned model.")
         self.mask_id: int = mask_id
+        self.size = len(tokenizer)
         self._controls: dict[str, int] = {
             text: token for text, token in tokenizer.get_added_vocab().items() if text.strip()
         }
@@ -66,6 +67,10 @@ class Codec:
     def decode(self, tokens: Sequence[int]) -> str:
         """Return the text of `tokens`, without control tokens."""
         return str(self._plain.decode(list(tokens), skip_special_tokens=True))
+
+    def answer_text(self, tokens: Sequence[int]) -> str:
+        """Return the text of an answer, without what the family writes before every one."""
+        return self.decode(tokens).removeprefix(self._family.answer_prefix)
 
     def render(self, turns: Turns) -> tuple[str, list[int]]:
         """Return the prompt that asks for the next turn, as text and as tokens."""

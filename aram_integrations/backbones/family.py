@@ -48,5 +48,7 @@ class Family:
     """Further differences under `exact=True`."""
     structured_tokens: int = 0
     """The least default budget for tool calls and constrained answers."""
+    guidance: str = "aram"
+    """The default guidance method."""
     tuned_guidance: Mapping[str, Config] = field(default_factory=dict)
     """The model's own settings for each guidance method."""

@@ -7,6 +7,7 @@ from typing import Any
 from aram_integrations.errors import OptionError, unknown
 from aram_integrations.guidance.aram import AdaptiveSNR
 from aram_integrations.guidance.base import Contrast, Guidance, Guided
+from aram_integrations.guidance.llada_cfg import MaskedPromptCFG
 from aram_integrations.guidance.plain import ClosedBook, PlainRAG
 
 __all__ = [
@@ -16,12 +17,13 @@ __all__ = [
     "Contrast",
     "Guidance",
     "Guided",
+    "MaskedPromptCFG",
     "PlainRAG",
     "parse_guidance",
 ]
 
 METHODS: dict[str, type[Guidance]] = {
-    method.name: method for method in (AdaptiveSNR, ClosedBook, PlainRAG)
+    method.name: method for method in (AdaptiveSNR, ClosedBook, MaskedPromptCFG, PlainRAG)
 }
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from aram_integrations.backbones.segment import Passes
     from aram_integrations.decoding.step import Step
+    from aram_integrations.decoding.task import Answer, Task, Watcher
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Guided:
     """A method's verdict on one step. Each tensor has one row for each masked position.
 
     `logits` need not be normalised. `scale`, `signal` and `noise` only go into the report.
-    `priority` replaces the unmasking order: the highest commits first.
+    `priority` replaces the unmasking order: the highest commits first. `rate` replaces order and
+    schedule: each position commits at random, that many times as fast as on a linear schedule.
     """
 
     logits: Tensor
@@ -37,6 +39,7 @@ class Guided:
     signal: Tensor | None = None
     noise: Tensor | None = None
     priority: Tensor | None = None
+    rate: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,12 @@ class Guidance(ABC):
     @abstractmethod
     def scores(self, step: Step) -> Passes[Guided]:
         """Ask `step` for the predictions that the method needs, and combine them."""
+
+    def answer(self, task: Task, watch: Watcher | None = None) -> Passes[Answer]:
+        """Decode a whole answer. A method that chooses between whole answers overrides this."""
+        from aram_integrations.decoding.loop import denoise
+
+        return denoise(task, self, watch)
 
     def __str__(self) -> str:
         """Return the text that `parse_guidance` turns back into this object."""

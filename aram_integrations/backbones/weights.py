@@ -1,0 +1,99 @@
+"""Load a checkpoint's weights into the stock class, straight onto the device."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers.utils import logging
+
+from aram_integrations.backbones.checkpoint import Checkpoint
+from aram_integrations.backbones.files import WEIGHTS, fetch
+from aram_integrations.backbones.hardware import free_memory
+from aram_integrations.backbones.network import PackedNetwork
+from aram_integrations.backbones.peft_adapter import apply_adapter
+from aram_integrations.backbones.segment import Network
+from aram_integrations.errors import InsufficientMemoryError, ModelError, needs_extra
+
+_QUANTISED_BYTES = {"8bit": 1.0, "4bit": 0.5625}
+
+
+def load_network(
+    checkpoint: Checkpoint,
+    adapter: str | None,
+    device: torch.device,
+    dtype: torch.dtype,
+    quantization: str | None,
+) -> Network:
+    """Load the weights. A missing or unexpected one is an error."""
+    stock_class = getattr(transformers, checkpoint.family.stock_class)
+    needed, free = weight_bytes(checkpoint, dtype, quantization), free_memory(device)
+    if needed > free:
+        raise InsufficientMemoryError(
+            f"{checkpoint.name} needs {needed / 1e9:.1f} GB, and {device} has {free / 1e9:.1f} GB "
+            'free. Try quantization="4bit", another device or a smaller model.'
+        )
+    folder = fetch(checkpoint.source, WEIGHTS, checkpoint.revision)
+    try:
+        with quiet():
+            model, found = stock_class.from_pretrained(
+                folder,
+                config=checkpoint.config,
+                dtype=dtype,
+                device_map={"": device},
+                key_mapping=dict(checkpoint.family.renames) or None,
+                quantization_config=_quantization(quantization, dtype),
+                use_safetensors=True,
+                ignore_mismatched_sizes=True,  # They are reported below, with the others.
+                output_loading_info=True,
+            )
+    except (OSError, SafetensorError) as error:
+        raise ModelError(f"Cannot read the weights of {checkpoint.name}: {error}") from error
+    for kind in ("missing", "unexpected", "mismatched"):
+        if names := sorted(found[f"{kind}_keys"]):
+            raise ModelError(
+                f"{checkpoint.name} does not match its config.json: {len(names)} {kind} weights, "
+                f"such as {names[0]}. Download it again."
+            )
+    if adapter := adapter or checkpoint.adapter:
+        model = apply_adapter(model, adapter, checkpoint.family, merge=not quantization)
+    return PackedNetwork(model.eval().requires_grad_(False), graphs=not quantization)
+
+
+def weight_bytes(checkpoint: Checkpoint, dtype: torch.dtype, quantization: str | None) -> int:
+    """Return the weights' size in memory, from the config alone."""
+    with torch.device("meta"):
+        model = getattr(transformers, checkpoint.family.stock_class)(checkpoint.config)
+    in_layers = sum(weight.numel() for weight in model.model.layers.parameters())
+    each = _QUANTISED_BYTES[quantization] if quantization else dtype.itemsize
+    return int(in_layers * each + (model.num_parameters() - in_layers) * dtype.itemsize)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Keep transformers' loading bars and reports out of the user's output."""
+    bars, verbosity = logging.is_progress_bar_enabled(), logging.get_verbosity()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def _quantization(name: str | None, dtype: torch.dtype) -> Any:
+    if name is None:
+        return None
+    with needs_extra("quantization"):
+        import bitsandbytes  # noqa: F401
+    if name == "8bit":
+        return transformers.BitsAndBytesConfig(load_in_8bit=True)
+    return transformers.BitsAndBytesConfig(
+        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+    )

@@ -1,0 +1,1 @@
+"""The one denoising loop, and the small parts that it is made of."""

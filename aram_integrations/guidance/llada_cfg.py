@@ -1,0 +1,28 @@
+"""The unsupervised classifier-free guidance of "Large Language Diffusion Models"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from aram_integrations.guidance.base import Guidance, Guided, mix
+
+if TYPE_CHECKING:
+    from aram_integrations.backbones.segment import Passes
+    from aram_integrations.decoding.step import Step
+
+
+@dataclass(frozen=True)
+class MaskedPromptCFG(Guidance):
+    """Push away from `u`, the prediction with the whole prompt masked: `u + (1 + weight)·(c − u)`.
+
+    `weight` is LLaDA's `cfg_scale`. LLaDA ships with 0, which is off, and benchmarks 0.5 and 2.
+    """
+
+    name = "llada-cfg"
+
+    weight: float = 0.5
+
+    def scores(self, step: Step) -> Passes[Guided]:
+        c, u = yield from step.predict("conditional", "masked")
+        return Guided(mix(c, u, 1 + self.weight))

@@ -1,0 +1,44 @@
+"""A network that believes what a test tells it to, behind the real tokenizer and loop."""
+
+import torch
+
+from aram_integrations.backbones.segment import Output
+
+DOUBT = 1e-7
+
+
+class ScriptedNetwork:
+    """`script` maps a branch's rendered prompt to an answer, or to answers with probabilities.
+
+    Like a real diffusion model, it predicts each position's marginal, given the committed tokens.
+    """
+
+    device = torch.device("cpu")
+    cache_bytes = 64
+
+    def __init__(self, checkpoint, script):
+        self.codec = checkpoint.codec
+        self.vocabulary_size = checkpoint.config.vocab_size
+        self.script = script
+        self.passes = []
+        self.header = self.codec.tokenizer.convert_tokens_to_ids("<|end_header_id|>")
+
+    def run(self, segments):
+        self.passes.append(len(segments))
+        return [self.predict(segment) for segment in segments]
+
+    def predict(self, segment):
+        tokens = list(segment.tokens)
+        start = len(tokens) - tokens[::-1].index(self.header) + len(self.codec.encode("\n\n"))
+        canvas = tokens[start:]
+        beliefs = self.script(self.codec.tokenizer.decode(tokens[:start]))
+        probs = torch.zeros(len(segment.wanted), self.vocabulary_size)
+        for text, weight in ({beliefs: 1} if isinstance(beliefs, str) else beliefs).items():
+            answer = self.codec.encode(text) + [self.codec.end_ids[0]] * len(canvas)
+            clashes = sum(
+                a != b != self.codec.mask_id for a, b in zip(answer, canvas, strict=False)
+            )
+            predicted = [answer[row - start] for row in segment.wanted]
+            probs[range(len(probs)), predicted] += weight * 1e-4 ** min(clashes, 5)
+        logits = (probs / probs.sum(-1, keepdim=True) + DOUBT).log()
+        return Output(logits, logits)
