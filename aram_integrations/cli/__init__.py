@@ -19,6 +19,7 @@ from aram_integrations.errors import ARAMError, OptionError
 
 COMMANDS = {
     "ask": "Answer a question from a folder of documents or a Chroma store.",
+    "serve": "Serve one model to many processes, over an OpenAI-compatible API.",
     "eval": "Compare guidance methods on files of questions.",
     "calibrate": "Choose guidance settings for a model and your questions.",
 }

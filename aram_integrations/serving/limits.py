@@ -1,0 +1,123 @@
+"""What one request may ask of the server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from pydantic import Field
+from pydantic_core import to_json
+
+from aram_integrations.backend import Request
+from aram_integrations.errors import ConstraintError, InputError, OptionError
+from aram_integrations.guidance import METHODS, parse_guidance
+from aram_integrations.options import Count, OptionGroup
+
+MAX_STOPS = 64
+MAX_GUIDANCE_CHARACTERS = 1000
+MAX_GUIDANCE_COUNT = 64  # Candidates, samples and the like each multiply a step's cost.
+
+
+class LimitOptions(OptionGroup):
+    """The sizes past which the server refuses a request."""
+
+    body_limit: Count = Field(default=4 * 2**20, description="Bytes in a request.")
+    schema_limit: Count = Field(
+        default=256 * 2**10, description="Bytes of tools, schema, regex and choices together."
+    )
+    token_limit: Count = Field(default=2048, description="The highest max_tokens and block_size.")
+    step_limit: Count = Field(default=2048, description="The highest steps.")
+    passage_limit: Count = Field(default=256, description="Passages in a request.")
+    queue_limit: Count = Field(default=256, description="Requests running or waiting at once.")
+
+
+def check_request(request: Request, limits: LimitOptions, context_window: int) -> None:
+    """Refuse a request that is past a limit, or that points outside itself."""
+    options = request.options
+    passages = request.context.passages if request.context else ()
+    for what, amount, limit, flag in (
+        ("max_tokens", options.max_tokens, limits.token_limit, "--token-limit"),
+        ("block_size", options.block_size, limits.token_limit, "--token-limit"),
+        ("steps", options.steps, limits.step_limit, "--step-limit"),
+        ("context_window", options.context_window, context_window, "--context-window"),
+        ("The number of passages", len(passages), limits.passage_limit, "--passage-limit"),
+    ):
+        if amount and amount > limit:
+            raise OptionError(
+                f"{what} is {amount}, and this server allows {limit}. "
+                f"Lower it, or start the server with a higher {flag}."
+            )
+    if len(options.stop or ()) > MAX_STOPS:
+        raise OptionError(f"A server takes at most {MAX_STOPS} stop texts.")
+    _check_schemas(request, limits.schema_limit)
+    _check_spans(request)
+
+
+def check_guidance(text: str) -> None:
+    """Refuse guidance that could make the server load something, or work without bound.
+
+    Only numbers, switches and fixed choices pass, so a new method's model or path is refused too.
+    """
+    if len(text) > MAX_GUIDANCE_CHARACTERS:
+        raise OptionError(f"guidance is longer than {MAX_GUIDANCE_CHARACTERS} characters.")
+    name, _, rest = text.partition(":")
+    method = METHODS.get(name.strip().lower())
+    kinds = get_type_hints(method) if method else {}
+    settings = [[part.strip() for part in pair.partition("=")] for pair in rest.split(",")]
+    for key, _, _ in settings:
+        if key in kinds and not _is_plain(kinds[key]):
+            raise OptionError(
+                f"A request cannot set guidance's {key}, which could name a model or a file. "
+                "Start the server with this --guidance, and leave guidance out of the request."
+            )
+    guidance = parse_guidance(text)
+    for key, _, _ in settings:
+        value = getattr(guidance, key, None)
+        if isinstance(value, int) and value > MAX_GUIDANCE_COUNT:
+            raise OptionError(
+                f"A request may set guidance's {key} to {MAX_GUIDANCE_COUNT} at most."
+            )
+
+
+def _is_plain(kind: Any) -> bool:
+    if kind in (bool, int, float, type(None)) or get_origin(kind) is Literal:
+        return True
+    return bool(get_args(kind)) and all(map(_is_plain, get_args(kind)))
+
+
+def _check_schemas(request: Request, limit: int) -> None:
+    options = request.options
+    size = len(to_json([request.tools, options.json_schema, options.regex, options.choices]))
+    if size > limit:
+        raise ConstraintError(
+            f"The tools and constraints take {size} bytes, and this server allows {limit}. "
+            "Shorten them, or start the server with a higher --schema-limit."
+        )
+    schemas = [options.json_schema, *(tool.parameters for tool in request.tools)]
+    if not all(target.startswith("#") for target in _references(schemas)):
+        raise ConstraintError(
+            'A schema\'s $ref must start with "#". Put what it refers to under "$defs".'
+        )
+
+
+def _references(value: Any) -> Iterator[str]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _references(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if key in ("$ref", "$dynamicRef", "$recursiveRef") and isinstance(item, str):
+                yield item
+            yield from _references(item)
+
+
+def _check_spans(request: Request) -> None:
+    reached = (0, 0)
+    for span in request.context.spans if request.context else ():
+        if not (
+            reached <= (span.message, span.start)
+            and span.message < len(request.messages)
+            and 0 <= span.start <= span.end <= len(request.messages[span.message].content)
+        ):
+            raise InputError("The context's spans must lie in the messages, in order and apart.")
+        reached = (span.message, span.end)

@@ -1,0 +1,107 @@
+"""The same app as a Ray Serve deployment. Ray routes the requests and replaces dead replicas."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from aram_integrations.errors import ModelError, needs_extra
+from aram_integrations.options import Options
+from aram_integrations.ray_runtime import start_ray
+from aram_integrations.serving.app import create_app
+from aram_integrations.serving.limits import LimitOptions
+from aram_integrations.serving.wire import api_key, is_loopback
+
+with needs_extra("ray"):
+    import ray
+    from ray import serve
+
+NAME = "aram"
+DRAIN_SECONDS = 600
+
+_QUIET = {"log_level": "WARNING", "enable_access_log": False}
+
+
+class Replica:
+    """One copy of the model."""
+
+    def __init__(self, options: Options, limits: LimitOptions) -> None:
+        self._options = options
+        self._limits = limits
+        if is_loopback(node := ray.util.get_node_ip_address()):
+            _bind_replica_port_to(node)
+
+    async def __serve_build_asgi_app__(self) -> Any:
+        return await asyncio.to_thread(create_app, self._options, self._limits)
+
+
+def application(
+    options: Options, limits: LimitOptions | None = None, **deployment: Any
+) -> serve.Application:
+    """Return the app for `serve.run`. `deployment` holds any settings of `serve.deployment`."""
+    limits = limits or LimitOptions()
+    settings: dict[str, Any] = {
+        "name": NAME,
+        # Above the app's own limit, so that overflow meets its quick 429, not Ray's queue.
+        "max_ongoing_requests": 2 * limits.queue_limit + 8,
+        "max_queued_requests": max(limits.queue_limit, 256),
+        "graceful_shutdown_timeout_s": DRAIN_SECONDS,
+        "graceful_shutdown_wait_loop_s": 0.5,
+        "max_constructor_retry_count": 3,
+        "logging_config": _QUIET,
+    }
+    # Replicas on other machines do not see this process's environment, which may hold the key.
+    options = options.select(Options, api_key=api_key(options))
+    replica = serve.deployment(serve.ingress()(Replica), **settings | deployment)
+    return replica.bind(options, limits)
+
+
+@contextmanager
+def deployed(
+    options: Options, limits: LimitOptions, host: str, port: int, replicas: int, address: str | None
+) -> Iterator[None]:
+    """Serve from Ray inside the block. Leaving it lets the requests in flight finish."""
+    start_ray(address)
+    try:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        share = replica_share(nodes, replicas, gpu=options.device != "cpu")
+        app = application(options, limits, num_replicas=replicas, ray_actor_options=share)
+        serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
+        try:
+            try:
+                serve.run(app, name=NAME)
+            except RuntimeError as error:
+                cause = str(error).strip().splitlines()[-1]
+                raise ModelError(f"The replicas did not start. {cause}") from error
+            yield
+        finally:
+            serve.delete(NAME)
+    finally:
+        ray.shutdown()
+
+
+def replica_share(
+    nodes: Sequence[Mapping[str, float]], replicas: int, *, gpu: bool
+) -> dict[str, float]:
+    """Ask for a GPU each, or else an even part of the cores, so that every replica finds room."""
+    if gpu and (gpus := sum(node.get("GPU", 0) for node in nodes)):
+        return {"num_cpus": 0, "num_gpus": min(1, _part(gpus, replicas))}
+    cores = [node["CPU"] for node in nodes if node.get("CPU")] or [1]
+    return {"num_cpus": _part(min(cores), math.ceil(replicas / len(cores)))}
+
+
+def _part(units: float, takers: int) -> float:
+    """Ray grants whole units, or a fraction of a single one."""
+    return units // takers or math.floor(1000 / math.ceil(takers / units)) / 1000
+
+
+def _bind_replica_port_to(host: str) -> None:
+    """Ray gives each replica a gRPC port on every interface, even in a loopback cluster."""
+    from ray.serve._private import replica
+
+    add_port = replica.add_port_to_grpc_server  # type: ignore[attr-defined]
+    address = f"[{host}]:0" if ":" in host else f"{host}:0"
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)  # type: ignore[attr-defined]
