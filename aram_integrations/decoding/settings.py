@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from aram_integrations.backbones.family import Family
+from aram_integrations.guidance import Guidance
 from aram_integrations.options import AnswerStyle, CacheName, DecodingOptions, Schedule, Unmasking
 
 _NO_APPROXIMATIONS = {
@@ -50,7 +51,13 @@ class Settings:
         return [name for name, on in used.items() if on]
 
 
-def resolve(options: DecodingOptions, family: Family, *, structured: bool = False) -> Settings:
+def resolve(
+    options: DecodingOptions,
+    family: Family,
+    guidance: Guidance | None = None,
+    *,
+    structured: bool = False,
+) -> Settings:
     """Combine the caller's options with the family's. `exact` overrides every approximation."""
     values: dict[str, Any] = dict(family.defaults)
     if structured:
@@ -58,6 +65,8 @@ def resolve(options: DecodingOptions, family: Family, *, structured: bool = Fals
         values["max_tokens"] = max(budget, family.structured_tokens)
     if options.exact:
         values |= family.exact_defaults
+    if guidance:
+        values |= guidance.defaults
     for item in fields(Settings):
         if (value := getattr(options, item.name, None)) is not None:
             values[item.name] = value

@@ -5,25 +5,52 @@ from dataclasses import fields
 from typing import Any
 
 from aram_integrations.errors import OptionError, unknown
+from aram_integrations.guidance.a_cfg import AdaptiveCFG
+from aram_integrations.guidance.adacad import AdaCAD
 from aram_integrations.guidance.aram import AdaptiveSNR
 from aram_integrations.guidance.base import Contrast, Guidance, Guided
+from aram_integrations.guidance.cad import CAD
+from aram_integrations.guidance.cfg import StaticCFG
+from aram_integrations.guidance.ck_plug import CKPlug
+from aram_integrations.guidance.coiecd import COIECD
 from aram_integrations.guidance.llada_cfg import MaskedPromptCFG
 from aram_integrations.guidance.plain import ClosedBook, PlainRAG
+from aram_integrations.guidance.spread import SPREAD
 
 __all__ = [
+    "CAD",
+    "COIECD",
     "METHODS",
+    "SPREAD",
+    "AdaCAD",
+    "AdaptiveCFG",
     "AdaptiveSNR",
+    "CKPlug",
     "ClosedBook",
     "Contrast",
     "Guidance",
     "Guided",
     "MaskedPromptCFG",
     "PlainRAG",
+    "StaticCFG",
     "parse_guidance",
 ]
 
 METHODS: dict[str, type[Guidance]] = {
-    method.name: method for method in (AdaptiveSNR, ClosedBook, MaskedPromptCFG, PlainRAG)
+    method.name: method
+    for method in (
+        AdaptiveSNR,
+        PlainRAG,
+        ClosedBook,
+        StaticCFG,
+        CAD,
+        AdaCAD,
+        COIECD,
+        CKPlug,
+        SPREAD,
+        AdaptiveCFG,
+        MaskedPromptCFG,
+    )
 }
 
 

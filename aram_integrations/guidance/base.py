@@ -9,6 +9,7 @@ No module here imports torch when it loads, so that naming a method is quick.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
@@ -47,6 +48,8 @@ class Guidance(ABC):
     """A way to score tokens at each step. It holds settings only, so requests can share it."""
 
     name: ClassVar[str]
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Decoding options that the method needs in place of the model's. The caller's still win."""
 
     def __post_init__(self) -> None:
         """Check each setting against its annotation, and convert any given as text."""

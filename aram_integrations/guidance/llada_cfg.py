@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from aram_integrations.guidance.base import Guidance, Guided, mix
+from aram_integrations.guidance.base import Guidance, Guided
+from aram_integrations.guidance.cfg import fixed_scale
 
 if TYPE_CHECKING:
     from aram_integrations.backbones.segment import Passes
@@ -24,5 +25,4 @@ class MaskedPromptCFG(Guidance):
     weight: float = 0.5
 
     def scores(self, step: Step) -> Passes[Guided]:
-        c, u = yield from step.predict("conditional", "masked")
-        return Guided(mix(c, u, 1 + self.weight))
+        return fixed_scale(step, 1 + self.weight, "masked")

@@ -37,8 +37,11 @@ class Call:
 def prepare(request: Request, model: Checkpoint, where: ModelOptions) -> Call:
     """Write both prompts, check that they fit, and compile any constraint."""
     options, family = request.options, model.family
+    guidance = options.guidance or family.guidance
+    if isinstance(guidance, str):
+        guidance = parse_guidance(guidance, family.tuned_guidance)
     settings = resolve(
-        options, family, structured=request.has_format or bool(request.callable_tools)
+        options, family, guidance, structured=request.has_format or bool(request.callable_tools)
     )
     window = options.context_window or model.context_window
     if window > model.longest:
@@ -79,9 +82,6 @@ def prepare(request: Request, model: Checkpoint, where: ModelOptions) -> Call:
         constraint=constraint,
         is_over=is_over,
     )
-    guidance = options.guidance or family.guidance
-    if isinstance(guidance, str):
-        guidance = parse_guidance(guidance, family.tuned_guidance)
     return Call(request, model, guidance, task, turns, text, prior_text, stops)
 
 

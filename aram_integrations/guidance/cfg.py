@@ -1,0 +1,41 @@
+"""Classifier-free guidance with one fixed scale."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from aram_integrations.guidance.base import Guidance, Guided, mix
+
+if TYPE_CHECKING:
+    from aram_integrations.backbones.segment import Passes
+    from aram_integrations.decoding.step import BranchName, Step
+
+
+@dataclass(frozen=True)
+class StaticCFG(Guidance):
+    """Weigh the passages the same everywhere: `p + scale·(c − p)`.
+
+    The rule is Ho and Salimans', from "Classifier-Free Diffusion Guidance", and their `w` is
+    `scale − 1`. They name no default. Ours is the scale that A-CFG uses.
+    """
+
+    name = "cfg"
+
+    scale: float = 1.5
+
+    def scores(self, step: Step) -> Passes[Guided]:
+        return fixed_scale(step, self.scale)
+
+
+def fixed_scale(step: Step, scale: float, against: BranchName = "prior") -> Passes[Guided]:
+    """Mix the conditional branch with another. A branch that would get no weight is not run."""
+    if against == "prior" and not step.has_context:
+        [c] = yield from step.predict("conditional")
+        return Guided(c)
+    if scale in (0, 1):
+        [logits] = yield from step.predict("conditional" if scale else against)
+    else:
+        c, p = yield from step.predict("conditional", against)
+        logits = mix(c, p, scale)
+    return Guided(logits, logits.new_full((len(logits),), scale))

@@ -1,0 +1,56 @@
+"""SPREAD, from "Unlocking the Potentials of Retrieval-Augmented Generation for Diffusion LMs"."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from aram_integrations.guidance.base import Guidance, Guided
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from aram_integrations.backbones.segment import Passes
+    from aram_integrations.decoding.step import Step
+
+
+@dataclass(frozen=True)
+class SPREAD(Guidance):
+    """Commit first the positions that are closest to the question. The logits are plain RAG's.
+
+        priority = relevance·sigmoid(cos(h, q)) + (1 − relevance)·max Pc
+
+    `h` is the last hidden state that predicts the position, and `q` is the mean last hidden state
+    of the question, read once on its own. `relevance=1` is the published rule. The authors released
+    no code, so the layer and the pooling follow a third party's account.
+    """
+
+    name = "spread"
+    # The order is the whole method, and a threshold would commit by confidence instead.
+    defaults = MappingProxyType({"threshold": 1.0})
+
+    relevance: float = 1.0
+
+    def check(self) -> None:
+        self._require(0 <= self.relevance <= 1, "relevance is from 0 to 1")
+
+    def scores(self, step: Step) -> Passes[Guided]:
+        from aram_integrations.decoding.step import log_probs, read
+
+        unread = self.relevance and "question" not in step.memo
+        if unread and (tokens := step.task.codec.encode(step.task.question)):
+            question = yield from read(tokens, range(len(tokens)), head=False)
+            step.memo["question"] = question.hidden.float().mean(0)
+        [output] = yield from step.run("conditional")
+        return self.rank(log_probs(output), output.hidden, step.memo.get("question"))
+
+    def rank(self, c: Tensor, hidden: Tensor, question: Tensor | None) -> Guided:
+        """Order the positions. With no question, confidence alone decides."""
+        from torch import cosine_similarity
+
+        priority = c.amax(-1).exp()
+        if question is not None:
+            closeness = cosine_similarity(hidden.float(), question[None]).sigmoid()
+            priority = priority.lerp(closeness, self.relevance)
+        return Guided(c, priority=priority)
