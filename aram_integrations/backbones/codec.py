@@ -6,6 +6,7 @@ import re
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from jinja2 import TemplateError
@@ -71,6 +72,12 @@ class Codec:
     def answer_text(self, tokens: Sequence[int]) -> str:
         """Return the text of an answer, without what the family writes before every one."""
         return self.decode(tokens).removeprefix(self._family.answer_prefix)
+
+    def pieces(self, tokens: Sequence[int]) -> list[str]:
+        """Split an answer's text by token. A character belongs to the token that completes it."""
+        texts = [self.answer_text(tokens[:n]).rstrip("\ufffd") for n in range(len(tokens))]
+        pairs = pairwise([*texts, self.answer_text(tokens)])
+        return [longer[len(shorter) :] for shorter, longer in pairs]
 
     def render(self, turns: Turns) -> tuple[str, list[int]]:
         """Return the prompt that asks for the next turn, as text and as tokens."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 
@@ -19,9 +19,9 @@ class Canvas:
         inside = enumerate(self.tokens[block.start : block.stop], block.start)
         return [position for position, token in inside if token == self.mask_id]
 
-    def commit(self, tokens: Mapping[int, int]) -> None:
+    def commit(self, positions: Sequence[int], tokens: Sequence[int]) -> None:
         """Fix a token at each of some positions."""
-        for position, token in tokens.items():
+        for position, token in zip(positions, tokens, strict=True):
             self.tokens[position] = token
 
     @property

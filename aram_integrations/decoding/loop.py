@@ -41,8 +41,8 @@ def denoise(task: Task, guidance: Guidance, watch: Watcher | None = None) -> Pas
             chosen = _select(step, proposal, count, steps_left, generator)
         if not chosen:
             continue
-        canvas.commit({masked[index]: proposal.tokens[index] for index in chosen})
-        answer.steps.append(_record(masked, chosen, proposal))
+        answer.steps.append(record := _record(step, chosen, proposal))
+        canvas.commit(record.committed, record.tokens)
         proposal = None
         if settings.drop_tail:
             canvas.drop_tail()
@@ -90,10 +90,16 @@ def _doubtful(step: Step, proposal: Proposal, chosen: list[int]) -> bool:
     return any(proposal.margin[index] < step.task.settings.refresh for index in chosen)
 
 
-def _record(masked: list[int], chosen: list[int], proposal: Proposal) -> StepRecord:
-    committed = [masked[index] for index in chosen]
+def _record(step: Step, chosen: list[int], proposal: Proposal) -> StepRecord:
     return StepRecord(
-        masked, committed, proposal.probability, proposal.scale, proposal.signal, proposal.noise
+        block=step.block,
+        committed=[step.masked[index] for index in chosen],
+        tokens=[proposal.tokens[index] for index in chosen],
+        positions=list(step.masked),
+        probability=proposal.probability,
+        scale=proposal.scale,
+        signal=proposal.signal,
+        noise=proposal.noise,
     )
 
 

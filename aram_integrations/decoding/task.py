@@ -48,10 +48,12 @@ class Task:
 
 @dataclass(frozen=True)
 class StepRecord:
-    """One step's values, each a list that follows `positions`."""
+    """One step. It put `tokens` at the `committed` positions. The rest follow `positions`."""
 
-    positions: list[int]
+    block: range
     committed: list[int]
+    tokens: list[int]
+    positions: list[int]
     probability: list[float]
     scale: list[float] | None
     signal: list[float] | None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import asdict
 from typing import Any, Literal
 
 from aram_integrations.backbones.segment import Passes
@@ -11,6 +10,7 @@ from aram_integrations.backend import Job
 from aram_integrations.constraints import may_be_call, read_output
 from aram_integrations.decoding.task import Answer
 from aram_integrations.decoding.text import certain, cut
+from aram_integrations.explain.measure import measure
 from aram_integrations.local.call import Call
 from aram_integrations.reply import Chunk, Reply
 
@@ -20,6 +20,8 @@ def respond(call: Call, job: Job) -> Passes[None]:
     stream = _Stream(call, job)
     answer = yield from call.guidance.answer(call.task, stream.watch)
     reply = _reply(call, answer)
+    if call.request.options.explain:
+        reply.report.update((yield from measure(call, answer, reply.output_tokens)))
     job.send(Chunk(text=reply.text[stream.sent :], reply=reply))
 
 
@@ -81,7 +83,9 @@ def _report(call: Call, answer: Answer, tokens: list[int]) -> dict[str, Any]:
         "token_ids": tokens,
     }
     if request.options.trace or request.options.explain:
-        report["trace"] = [asdict(step) for step in answer.steps]
+        report["trace"] = [
+            vars(step) | {"block": [step.block.start, step.block.stop]} for step in answer.steps
+        ]
     if request.options.trace:
         report |= {"conditional_prompt": call.conditional_prompt, "prior_prompt": call.prior_prompt}
     return report

@@ -1,0 +1,122 @@
+"""The part of the report that `explain=True` adds. It is computed after the answer is final."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from aram_integrations.backbones.segment import Passes, together
+from aram_integrations.decoding.loop import denoise
+from aram_integrations.decoding.task import Answer, Task
+from aram_integrations.decoding.text import cut
+from aram_integrations.explain.agreement import mentioned, same_answer, word_groups, words
+from aram_integrations.explain.probes import likelihoods, prior_guesses
+from aram_integrations.guidance import ClosedBook, PlainRAG
+from aram_integrations.local.call import Call
+from aram_integrations.messages import Passage
+from aram_integrations.prompting import turns_with
+
+Guesses = dict[int, tuple[int, float]]
+
+# Memory counts as confident from this probability on. Chosen on the starter.
+CONFIDENT = 0.3
+# An answer up to this long is hidden whole when passages are scored. A longer one keeps the words
+# that did not come from the passages, since no prompt could predict its wording.
+_SHORT_ANSWER = 16
+
+
+def measure(call: Call, answer: Answer, length: int) -> Passes[dict[str, Any]]:
+    """Explain the first `length` tokens of `answer`."""
+    task = replace(call.task, settings=replace(call.task.settings, temperature=0), verifier=None)
+    passages = _passages(call)
+    texts = [passage.text for passage in passages]
+    memory: Any = answer
+    guesses: Any = {}
+    if task.has_context:
+        jobs: list[Passes[Any]] = [denoise(task, ClosedBook()), prior_guesses(task, answer)]
+        memory, guesses = yield from together(*jobs)
+    tokens = _tokens(task, answer, length, guesses, texts)
+    supports = yield from _supports(call, answer, passages, tokens)
+    conflict = task.has_context and (yield from _conflict(task, answer, memory, guesses, texts))
+    return {
+        "memory_answer": cut(task.codec.answer_text(memory.canvas.settled), call.stops)[0],
+        "conflict": conflict,
+        "tokens": tokens,
+        "passages": [
+            passage.model_dump() | {"support": support}
+            for passage, support in zip(passages, supports, strict=True)
+        ],
+    }
+
+
+def _passages(call: Call) -> Sequence[Passage]:
+    context, messages = call.request.context, call.request.messages
+    if context is None:
+        return []
+    stretches = (messages[span.message].content[span.start : span.end] for span in context.spans)
+    return context.passages or [Passage(text=text) for text in stretches]
+
+
+def _tokens(
+    task: Task, answer: Answer, length: int, guesses: Guesses, passages: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Describe each token. A word is the passages' if memory would have written another."""
+    ids, where = answer.canvas.settled[:length], answer.committed_at()
+    pieces = task.codec.pieces(ids)
+    in_passages = {word for text in passages for word in words(text)}
+    described = []
+    for group in word_groups(pieces):
+        source = "passages"
+        if all(n not in guesses or guesses[n][0] == ids[n] for n in group):
+            word = words("".join(pieces[n] for n in group))
+            source = "both" if passages and in_passages.issuperset(word) else "memory"
+        for n in group:
+            number, index = where[n]
+            step = answer.steps[number]
+            columns = {"scale": step.scale, "signal": step.signal, "noise": step.noise}
+            values = {name: column and column[index] for name, column in columns.items()}
+            described.append(
+                {"id": ids[n], "text": pieces[n], "step": number, **values, "source": source}
+            )
+    return described
+
+
+def _supports(
+    call: Call, answer: Answer, passages: Sequence[Passage], tokens: list[dict[str, Any]]
+) -> Passes[list[float]]:
+    """Return how likely the answer is with each passage alone."""
+    hidden = list(range(len(tokens)))
+    if len(hidden) > _SHORT_ANSWER:
+        hidden = [n for n in hidden if tokens[n]["source"] == "passages"] or hidden
+    if not hidden:
+        return [0.0] * len(passages)
+    template, style = call.model.family.question, call.task.settings.answer_style
+    alone = (turns_with(call.request, template, style, [passage]) for passage in passages)
+    prompts = [call.task.codec.render(turns)[1] for turns in alone]
+    return (yield from likelihoods(call.task, answer, prompts, hidden))
+
+
+def _conflict(
+    task: Task, answer: Answer, memory: Answer, guesses: Guesses, passages: Sequence[str]
+) -> Passes[bool]:
+    """Whether memory is confident of something that the passages contradict."""
+    codec = task.codec
+    believed = codec.answer_text(memory.canvas.settled)
+    if mentioned(believed, passages):
+        return False
+    if same_answer(believed, codec.answer_text(answer.canvas.settled)):
+        # Guidance may have overruled the passages, so ask what they say on their own.
+        answer = yield from denoise(task, PlainRAG())
+        guesses = yield from prior_guesses(task, answer)
+    said = codec.answer_text(answer.canvas.settled)
+    if same_answer(believed, said):
+        return False
+    # Judged inside the answer's own wording, so that another turn of phrase does not count.
+    own = set(memory.canvas.settled) - set(answer.canvas.settled)
+    return any(
+        token in own
+        and probability >= CONFIDENT
+        and set(words(codec.decode([token]))) - set(words(said))
+        for token, probability in guesses.values()
+    )
