@@ -55,7 +55,7 @@ def measure(
 
 @contextmanager
 def _progress() -> Iterator[Progress]:
-    """Show a bar on a terminal, and a line for each tenth of the rows anywhere else."""
+    """Show a bar on a terminal, and about ten lines for each file and method anywhere else."""
     console = Console(stderr=True)
     display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
@@ -74,7 +74,7 @@ def _progress() -> Iterator[Progress]:
         if label != shown[0]:
             display.reset(bar, description=one_line(label), completed=done, total=total)
         display.update(bar, completed=done, total=total)
-        state = (label, 10 * done // max(total, 1))
+        state = (label, total if done == total else done // max(total // 10, 10))
         if state != shown and not console.is_terminal:
             notify(f"{label}: {done}/{total}")
         shown = state

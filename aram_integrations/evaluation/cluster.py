@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from aram_integrations.engine import Engine
 from aram_integrations.errors import ARAMError, OptionError, needs_extra
+from aram_integrations.evaluation.provenance import local_folder
 from aram_integrations.evaluation.workers import Answer, Task, Worker
 from aram_integrations.options import Options
 from aram_integrations.ray_runtime import start_ray
@@ -39,7 +39,7 @@ def ray_workers(
             max_task_retries=-1,
             **_resources(options, count),
         )
-        engine = Engine(**options.values(Options) | _absolute_folders(options))
+        engine = Engine(**options.given(Options) | _absolute_folders(options))
         actors = [actor.remote(engine) for _ in range(count)]
         for started in actors:
             cleanup.callback(ray.kill, started)
@@ -77,9 +77,5 @@ def _resources(options: Options, count: int) -> dict[str, int]:
 
 def _absolute_folders(options: Options) -> dict[str, str]:
     """A worker's working folder need not be ours."""
-    sources = {name: getattr(options, name) for name in ("model", "adapter", "verifier")}
-    return {
-        name: str(Path(source).resolve())
-        for name, source in sources.items()
-        if source and Path(source).is_dir()
-    }
+    names = ("model", "adapter", "verifier")
+    return {name: str(path) for name in names if (path := local_folder(getattr(options, name)))}

@@ -18,8 +18,8 @@ QUESTION = ("question", "query", "user_input", "input")
 _ID = ("id", "_id", "question_id", "query_id", "qid")
 _ANSWERS = (
     *("answers", "golden_answers", "gold_answers", "possible_answers", "sub_answer"),
-    *("gold_answer", "ground_truths", "ground_truth", "reference", "reference_answer"),
-    *("expected_answer", "expected_output", "answer", "output"),
+    *("gold_answer", "ground_truths", "ground_truth", "reference_answer", "correct_answer"),
+    *("expected_answer", "expected_output", "answer", "reference", "output"),
 )
 _MEMORY_ANSWERS = ("memory_answers", "memory_answer", "org_answer")
 _PASSAGES = (
@@ -28,6 +28,7 @@ _PASSAGES = (
 )
 _ANSWER_TEXT = ("answer", "text", "value", "aliases")
 _PASSAGE_TEXT = ("text", "contents", "content", "passage_text", "paragraph_text", "page_content")
+_NUMBERED = re.compile(r"(\D*[a-z])[_.]?(\d{1,9})")
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Row:
 
 
 @lru_cache(maxsize=1024)
-def field_name(text: str) -> str:
+def field_name(text: object) -> str:
     """Return `gold_answers` for "Gold Answers" and "goldAnswers"."""
-    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z][a-z])", "_", text.strip()).lower()
+    return re.sub(r"[\s-]+|(?<=[a-z])(?=[A-Z][a-z])", "_", str(text).strip()).lower()
 
 
 def questions_in(place: str, record: Any) -> Iterator[tuple[str, Any]]:
@@ -73,7 +74,7 @@ def read_row(place: str, record: Any, passages: int) -> Row:
         raise InputError("a row must be an object with a question and its answers")
     fields = {field_name(name): value for name, value in record.items()}
     question = _text(_find(fields, QUESTION), "question")
-    answers = tuple(_answers(_find(fields, _ANSWERS)))
+    answers = tuple(_answers(_find_all(fields, _ANSWERS)))
     for part, value in (("question", question), ("answer", answers)):
         if not value:
             raise InputError(
@@ -87,15 +88,20 @@ def read_row(place: str, record: Any, passages: int) -> Row:
         question=question,
         answers=answers,
         passages=None if found is None else tuple(islice(_passages(found), passages)),
-        memory_answers=tuple(_answers(_find(fields, _MEMORY_ANSWERS))),
+        memory_answers=tuple(_answers(_find_all(fields, _MEMORY_ANSWERS))),
     )
 
 
 def _find(fields: Mapping[str, Any], names: Sequence[str]) -> Any:
-    """Return the first of `names` that is there. `passage_1`, `passage_2`... count as one list."""
+    """Return the value of the first of `names` that has one."""
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+def _find_all(fields: Mapping[str, Any], names: Sequence[str]) -> Any:
+    """Like `_find`, but `passage_1`, `passage_2` and so on count as one list."""
     numbered: dict[str, list[tuple[int, Any]]] = {}
     for key, value in fields.items():
-        if key[-1:].isdigit() and (match := re.fullmatch(r"(.+?)[_.]?(\d{1,9})", key)):
+        if match := _NUMBERED.fullmatch(str(key)):
             numbered.setdefault(match[1], []).append((int(match[2]), value))
     for name in names:
         if name in numbered:
@@ -135,7 +141,7 @@ def _answers(value: Any) -> Iterator[str]:
 def _passage_field(fields: Mapping[str, Any]) -> Any:
     """Return what holds the passages, or None."""
     for holder in (fields, fields.get("output"), fields.get("metadata")):  # FlashRAG nests them.
-        if isinstance(holder, Mapping) and (found := _find(holder, _PASSAGES)) is not None:
+        if isinstance(holder, Mapping) and (found := _find_all(holder, _PASSAGES)) is not None:
             if isinstance(found, str) and isinstance(title := holder.get("title"), str):
                 return {"title": title.replace("_", " "), "text": found}
             return _supporting_first(found, holder.get("supporting_facts"))

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 _RESAMPLES = 10_000
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_PUNCTUATION = re.compile(r"[^\w\s]")
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 
 
@@ -41,16 +42,27 @@ def f1(prediction: str, answers: Iterable[str]) -> float:
     )
 
 
-def holds_answer(passages: Iterable[str], answers: Sequence[str]) -> bool:
-    """Say whether one of the passages has one of the answers in it, as whole words."""
-    wanted = [f" {' '.join(words(answer))} " for answer in answers]
-    texts = (f" {' '.join(words(passage))} " for passage in passages)
-    return any(answer in text for text in texts for answer in wanted)
+def holds_answer(passages: Sequence[str], answers: Sequence[str]) -> bool:
+    """Say whether one of the passages has one of the answers in it, as whole words.
+
+    Punctuation is tried both as nothing ("US" in "U.S.") and as a space ("Ada" in "Ada's").
+    """
+    for gap in ("", " "):
+        wanted = [phrase for answer in answers if (phrase := _phrase(answer, gap)).strip()]
+        texts = (_phrase(passage, gap) for passage in passages)
+        if any(answer in text for text in texts for answer in wanted):
+            return True
+    return False
+
+
+def _phrase(text: str, gap: str) -> str:
+    plain = _PUNCTUATION.sub(gap, unicodedata.normalize("NFC", text))
+    return f" {' '.join(words(plain))} "
 
 
 def percent(values: ArrayLike) -> float:
     """Return the mean of values from 0 to 1, on a scale from 0 to 100."""
-    return round(100 * float(np.mean(values)), 2)
+    return round(100 * float(np.asarray(values).mean()), 2)
 
 
 def interval(values: ArrayLike) -> list[float]:

@@ -9,33 +9,46 @@ from typing import Any
 
 from aram_integrations.engine import Engine
 from aram_integrations.evaluation.journal import digest
+from aram_integrations.options import Options
 
 _PACKAGE = Path(__file__).parents[1]
 # What turns a request into an answer. The version number would miss an edit in a clone.
 _ANSWERING_PARTS = (
-    *("backbones", "constraints", "decoding", "guidance", "local", "prompting", "starter"),
+    "backbones",
+    "constraints",
+    "decoding",
+    "guidance",
+    "local",
+    "prompting",
+    "starter",
 )
+_NO_EFFECT = {"api_key", "timeout", "max_retries", "guidance"}  # Each task names its guidance.
 
 
 def provenance(engine: Engine) -> dict[str, Any]:
     """Return the model, the state of its files, this package's code and the options in force."""
     options = engine.options
     name = engine.info().name
-    sources = (options.model or name, options.adapter, options.verifier)
+    sources = () if options.base_url else (name, options.adapter, options.verifier)
+    deciding = options.given(Options).keys() - _NO_EFFECT
     return {
         "model": name,
-        "weights": [_revision(source) for source in sources if source and not options.base_url],
+        "weights": [_revision(source) for source in sources if source],
         "code": _code(),
-        "options": options.model_dump(
-            mode="json", exclude={"api_key", "guidance"}, exclude_defaults=True
-        ),
+        "options": options.model_dump(mode="json", include=deciding, exclude_none=True),
     }
+
+
+def local_folder(source: str | None) -> Path | None:
+    """Return the folder that a model's name stands for, if it is one."""
+    folder = Path(source or "").expanduser().resolve()
+    return folder if source not in (None, "starter") and folder.is_dir() else None
 
 
 def _revision(source: str) -> str | None:
     """Identify the files of a folder or a hub model, without reading gigabytes."""
-    if Path(source).is_dir():
-        states = ((path.name, path.stat()) for path in _files(Path(source).iterdir()))
+    if folder := local_folder(source):
+        states = ((path.name, path.stat()) for path in _files(folder.iterdir()))
         return digest([(name, state.st_size, state.st_mtime_ns) for name, state in states])
     from huggingface_hub import try_to_load_from_cache
 

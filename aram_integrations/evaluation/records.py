@@ -42,9 +42,8 @@ def read_records(path: Path) -> Records:
             raise InputError(f"the name must end in {', '.join(_TEXT_READERS)} or .parquet")
         opener: Any = open if path == _unzipped(path) else gzip.open
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            if file.readline(_HEAD).startswith("version https://git-lfs"):
+            if _head(file).startswith("version https://git-lfs"):
                 raise InputError("this only points to the data. Fetch it with `git lfs pull`")
-            file.seek(0)
             yield from _TEXT_READERS[suffix](file)
     except UnicodeDecodeError:
         raise InputError(f"Cannot read {path}: it is not UTF-8 text. Save it as UTF-8.") from None
@@ -62,7 +61,16 @@ def _unzipped(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() == ".gz" else path
 
 
+def _head(file: TextIO) -> str:
+    head = file.read(_HEAD).lstrip()
+    file.seek(0)
+    return head
+
+
 def _json_lines(file: TextIO) -> Records:
+    if _head(file).startswith("["):
+        yield from _json(file)
+        return
     for number, line in enumerate(file, 1):
         if not line.strip():
             continue
@@ -72,18 +80,16 @@ def _json_lines(file: TextIO) -> Records:
         except (ValueError, RecursionError) as error:
             record = InputError(
                 f"this is not valid JSON ({getattr(error, 'msg', error)}). Put one object on each "
-                "line, or end the name in .json if objects span lines"
+                "line, or name the file .json"
             )
         yield f"line {number}", record
 
 
 def _json(file: TextIO) -> Records:
     with needs_extra("eval"):
-        import ijson
+        import ijson  # type: ignore[import-untyped]
 
-    head = file.read(_HEAD).lstrip()
-    file.seek(0)
-    if not head:
+    if not (head := _head(file)):
         return
     prefix = "item" if head.startswith("[") else "data.item" if _WRAPPED.match(head) else ""
     items = ijson.sendable_list()
@@ -168,8 +174,8 @@ def _cell(text: str) -> Any:
 
 def _parquet(path: Path) -> Records:
     with needs_extra("eval"):
-        import pyarrow
-        import pyarrow.parquet
+        import pyarrow  # type: ignore[import-untyped]
+        import pyarrow.parquet  # type: ignore[import-untyped]
 
     try:
         with path.open("rb") as file:

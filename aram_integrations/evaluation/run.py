@@ -26,8 +26,10 @@ class Run(ExitStack):
 
     def __init__(self, engine: Engine, options: RunOptions, progress: Progress | None) -> None:
         super().__init__()
-        style = engine.options.answer_style or "short"
-        self.engine = Engine(**engine.options.values(Options) | {"answer_style": style})
+        chosen = {"answer_style": engine.options.answer_style or "short"}
+        if not engine.options.base_url:  # The default model depends on each worker's hardware.
+            chosen["model"] = engine.info().name
+        self.engine = Engine(**engine.options.given(Options) | chosen)
         self.options = options
         self.progress = progress or (lambda *_: None)
         self.provenance = provenance(self.engine)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from difflib import get_close_matches
 from itertools import product
 
 from aram_integrations.errors import OptionError, unknown
@@ -27,10 +28,20 @@ def expand_guidance(texts: str | Sequence[str]) -> list[str]:
         for values in product(*grid.values()):
             settings = ",".join(f"{key}={value}" for key, value in zip(grid, values, strict=True))
             found.append(f"{name}:{settings}" if settings else name)
-            parse_guidance(found[-1])
+            _check(found[-1], values)
     if not found:
         raise OptionError("Name at least one guidance method, such as rag or aram.")
     return list(dict.fromkeys(found))
+
+
+def _check(method: str, values: Sequence[str]) -> None:
+    try:
+        parse_guidance(method)
+    except OptionError:
+        for value in values:  # A mistyped method reads as one more value.
+            if get_close_matches(value, METHODS, cutoff=0.65):
+                raise unknown("guidance", value, METHODS) from None
+        raise
 
 
 def _methods(text: str) -> list[tuple[str, Grid]]:

@@ -12,6 +12,7 @@ from aram_integrations.engine import Engine
 from aram_integrations.errors import ConstraintError, InputError
 from aram_integrations.evaluation.journal import digest
 from aram_integrations.evaluation.layouts import Row
+from aram_integrations.messages import Context, Passage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -58,9 +59,12 @@ class Worker:
         # Each row has its own seed: the order of work then changes nothing, and rows do not all
         # share the same noise.
         seed = int(digest([self._engine.options.seed or 0, row.question])[:15], 16)
+        texts = () if task.guidance == "none" else row.passages or ()
+        # Unlike an empty list, an empty `Context` still puts the question in the template.
+        context = Context(source="argument", passages=tuple(Passage(text=text) for text in texts))
         start = time.perf_counter()
         reply = self._engine.generate(
-            row.question, context=list(row.passages or ()), guidance=task.guidance, seed=seed
+            row.question, context=context, guidance=task.guidance, seed=seed
         )
         seconds = time.perf_counter() - start if task.timed else None
         return Answer(reply.text, seconds, reply.report["steps"])
