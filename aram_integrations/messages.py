@@ -62,9 +62,11 @@ class Context(Record):
 
     `spans` are the stretches that the prior prompt replaces, in order and not overlapping. With
     no spans, the passages are not in the messages yet, and the model's own template places them.
-    `passages` is empty when only the stretches are known.
+    `passages` is empty when only the stretches are known. `refill` says that the stretches lack
+    some of the passages, so the prompt gets all of them in their place.
     """
 
     source: ContextSource
     spans: tuple[Span, ...] = ()
     passages: tuple[Passage, ...] = ()
+    refill: bool = False

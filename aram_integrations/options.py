@@ -102,6 +102,10 @@ class ModelOptions(OptionGroup):
         default=None, description="Run on this `aram serve` server. Ends in /v1."
     )
     api_key: SecretStr | None = Field(default=None, description="The server's API key.")
+    timeout: float | None = Field(
+        default=None, gt=0, description="Seconds that the server may stay silent. Default: 60."
+    )
+    max_retries: int = Field(default=2, ge=0, description="Retries of a broken connection.")
 
 
 class ContextOptions(OptionGroup):

@@ -40,7 +40,8 @@ def format_instructions(request: Request) -> str:
         lines.append(f"Answer in JSON that fits this schema: {write_json(options.json_schema)}")
     if options.choices is not None:
         lines.append(f"Answer with one of: {write_json(options.choices)}")
-    if options.regex is not None:
+    # A long pattern tells a model nothing, and the decoder enforces it anyway.
+    if options.regex is not None and len(options.regex) <= 100:
         lines.append(f"Answer with text that matches this pattern: {options.regex}")
     return "\n".join(lines)
 

@@ -20,7 +20,7 @@ def write_turns(
 ) -> tuple[Turns, Turns]:
     """Return the conditional turns and the prior's. Without passages they are equal."""
     prior = turns_with(request, template, style, ())
-    if request.context and not request.context.spans:
+    if request.context and (request.context.refill or not request.context.spans):
         return turns_with(request, template, style, request.context.passages), prior
     return _as_turns(request, request.messages), prior
 

@@ -1,0 +1,175 @@
+"""`ARAMLLM`, the LangChain model that takes and returns plain text."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any, Self
+
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.language_models import BaseLLM, LanguageModelInput
+from langchain_core.outputs import Generation, GenerationChunk, LLMResult
+from langchain_core.runnables import Runnable, RunnableConfig
+from pydantic import PrivateAttr
+
+from aram_integrations.adapter import token_usage
+from aram_integrations.langchain.base import (
+    LangChainAdapter,
+    hiding_key,
+    overflow,
+    reply_metadata,
+)
+from aram_integrations.reply import Chunk, Reply
+
+_RUN_KEYWORDS = ("tags", "metadata", "run_name", "run_id")
+
+
+class ARAMLLM(LangChainAdapter, BaseLLM):
+    """Like `ChatARAM`, for chains that need a text model. The prompt is one user turn.
+
+    Each reply has a report in `generation_info["aram"]`.
+    """
+
+    # Set only on the copy that serves one call. See `_for_call`.
+    _digest: str | None = PrivateAttr(default=None)
+    _contexts: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    # `BaseLLM` makes a batch one call, in which one bad input fails them all.
+    batch = Runnable.batch  # type: ignore[assignment]
+    abatch = Runnable.abatch  # type: ignore[assignment]
+
+    @property
+    def _llm_type(self) -> str:
+        return "aram"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return super()._identifying_params | ({"call": self._digest} if self._digest else {})
+
+    def generate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        callbacks: Any = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        """Answer all prompts together."""
+        model = self._for_call(prompts, callbacks, kwargs)
+        return BaseLLM.generate(model, prompts, self._stop(stop), callbacks, **kwargs)
+
+    async def agenerate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        callbacks: Any = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        """Answer all prompts together."""
+        model = await asyncio.to_thread(self._for_call, prompts, callbacks, kwargs)
+        return await BaseLLM.agenerate(model, prompts, self._stop(stop), callbacks, **kwargs)
+
+    def stream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Iterator[str]:
+        """Yield the answer's text as it settles."""
+        return super().stream(input, config, **hiding_key(kwargs))
+
+    def astream(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[str]:
+        """Yield the answer's text as it settles."""
+        return super().astream(input, config, **hiding_key(kwargs))
+
+    def _for_call(self, prompts: Sequence[str], manager: Any, kwargs: Mapping[str, Any]) -> Self:
+        """Return a copy that knows the call, since `BaseLLM` keys its cache on the model alone."""
+        call = hiding_key({name: kwargs[name] for name in kwargs if name not in _RUN_KEYWORDS})
+        if call.get("context") is not None:  # It may be an iterator, which reads only once.
+            call["context"] = self._settled_context([], manager, call)
+        model = self.model_copy()
+        model._contexts = {text: self._settled_context([text], manager, call) for text in prompts}
+        key = repr((sorted(call.items()), list(model._contexts.values())))
+        model._digest = hashlib.sha256(key.encode(errors="replace")).hexdigest()
+        return model
+
+    def _generate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        if self.streaming and len(prompts) == 1:
+            call = kwargs | {"context": self._contexts[prompts[0]]}
+            return _joined(list(self._stream(prompts[0], stop, run_manager, **call)))
+        contexts = [self._contexts[prompt] for prompt in prompts]
+        with overflow():
+            arguments = self._keywords(stop, kwargs)
+            return _result(self.engine.batch(prompts, contexts=contexts, **arguments))
+
+    async def _agenerate(
+        self,
+        prompts: list[str],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> LLMResult:
+        if self.streaming and len(prompts) == 1:
+            call = kwargs | {"context": self._contexts[prompts[0]]}
+            return _joined([c async for c in self._astream(prompts[0], stop, run_manager, **call)])
+        arguments = self._keywords(stop, kwargs)
+        calls = [arguments | {"prompt": text, "context": self._contexts[text]} for text in prompts]
+        tasks = [asyncio.create_task(self.engine.agenerate(**call)) for call in calls]
+        try:
+            with overflow():
+                return _result(await asyncio.gather(*tasks))
+        finally:
+            for task in tasks:  # If one failed, nobody will read the others.
+                task.cancel()
+
+    def _stream(
+        self,
+        prompt: str,
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> Iterator[GenerationChunk]:
+        for chunk in map(_generation_chunk, self._chunks([prompt], stop, run_manager, kwargs)):
+            if run_manager:
+                run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+            yield chunk
+
+    async def _astream(
+        self,
+        prompt: str,
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,
+        **kwargs: Any,
+    ) -> AsyncIterator[GenerationChunk]:
+        async with aclosing(self._achunks([prompt], stop, run_manager, kwargs)) as events:
+            async for event in events:
+                chunk = _generation_chunk(event)
+                if run_manager:
+                    await run_manager.on_llm_new_token(chunk.text, chunk=chunk)
+                yield chunk
+
+
+def _generation_info(reply: Reply) -> dict[str, Any]:
+    return reply_metadata(reply) | {"token_usage": token_usage([reply])}
+
+
+def _generation_chunk(chunk: Chunk) -> GenerationChunk:
+    info = _generation_info(chunk.reply) if chunk.reply else None
+    return GenerationChunk(text=chunk.text, generation_info=info)
+
+
+def _joined(chunks: Sequence[GenerationChunk]) -> LLMResult:
+    info = chunks[-1].generation_info or {}
+    generation = Generation(text="".join(chunk.text for chunk in chunks), generation_info=info)
+    return LLMResult(generations=[[generation]], llm_output={"token_usage": info["token_usage"]})
+
+
+def _result(replies: Sequence[Reply]) -> LLMResult:
+    generations = [[Generation(text=r.text, generation_info=_generation_info(r))] for r in replies]
+    return LLMResult(generations=generations, llm_output={"token_usage": token_usage(replies)})

@@ -1,0 +1,105 @@
+"""Translate between LangChain's messages and ours."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    ChatMessage,
+    FunctionMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
+from langchain_core.messages.ai import UsageMetadata
+from langchain_core.messages.tool import tool_call, tool_call_chunk
+
+from aram_integrations.context import Clues
+from aram_integrations.context.passages import documents_in, read_documents
+from aram_integrations.context.traces import is_retrieval_result
+from aram_integrations.inputs import as_messages
+from aram_integrations.messages import Message
+from aram_integrations.reply import Chunk, Reply
+
+_ROLES = {
+    SystemMessage: "system",
+    HumanMessage: "user",
+    AIMessage: "assistant",
+    ToolMessage: "tool",
+    FunctionMessage: "tool",
+}
+# Calls are read from `tool_calls`, and another model's private reasoning is not for this one.
+_SKIPPED_BLOCKS = ("tool_call", "tool_use", "function_call", "reasoning", "thinking")
+
+
+def to_messages(prompt: Sequence[BaseMessage | str]) -> tuple[Message, ...]:
+    """Return LangChain's messages as ours, one for one."""
+    return as_messages([_fields(item) for item in prompt])
+
+
+def _fields(message: BaseMessage | str) -> dict[str, Any]:
+    if isinstance(message, str):
+        return {"role": "user", "content": message}
+    role = next((role for kind, role in _ROLES.items() if isinstance(message, kind)), message.type)
+    content = message.content
+    if isinstance(content, list):
+        content = [b for b in content if isinstance(b, str) or b.get("type") not in _SKIPPED_BLOCKS]
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    return {
+        "role": message.role if isinstance(message, ChatMessage) else role,
+        "content": content,
+        "name": message.name,
+        "tool_call_id": getattr(message, "tool_call_id", ""),
+        "tool_calls": [{**call, "arguments": call["args"]} for call in calls],
+    }
+
+
+def with_tool_results(
+    clues: Clues, prompt: Sequence[BaseMessage | str], messages: Sequence[Message]
+) -> Clues:
+    """Add the tool messages that carry documents, or whose tool was seen to run a retriever."""
+    results, documents = {}, []
+    for index, (message, ours) in enumerate(zip(prompt, messages, strict=True)):
+        if ours.role == "tool":
+            artifact = getattr(message, "artifact", None)
+            parts = artifact.values() if isinstance(artifact, dict) else ()
+            carried = [item for value in [artifact, *parts] for item in documents_in(value)]
+            documents += carried
+            if carried or is_retrieval_result(ours.name, ours.content):
+                results[index] = 0
+    return replace(
+        clues, tool_results=results, retrieved=[*read_documents(documents), *clues.retrieved]
+    )
+
+
+def to_ai_message(reply: Reply) -> AIMessage:
+    """Return a finished answer as LangChain's."""
+    calls = [tool_call(name=c.name, args=c.arguments, id=c.id) for c in reply.tool_calls]
+    return AIMessage(reply.text, tool_calls=calls, usage_metadata=_usage(reply))
+
+
+def to_ai_chunk(chunk: Chunk) -> AIMessageChunk:
+    """Return an event of a stream as LangChain's. Only the last has calls and usage."""
+    if not (reply := chunk.reply):
+        return AIMessageChunk(chunk.text)
+    calls = [
+        tool_call_chunk(name=call.name, args=json.dumps(call.arguments), id=call.id, index=index)
+        for index, call in enumerate(reply.tool_calls)
+    ]
+    return AIMessageChunk(
+        chunk.text, tool_call_chunks=calls, usage_metadata=_usage(reply), chunk_position="last"
+    )
+
+
+def _usage(reply: Reply) -> UsageMetadata:
+    return UsageMetadata(
+        input_tokens=reply.input_tokens,
+        output_tokens=reply.output_tokens,
+        total_tokens=reply.input_tokens + reply.output_tokens,
+    )

@@ -1,0 +1,78 @@
+"""The pieces of `with_structured_output`: what to ask the engine for, and how to parse it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from operator import itemgetter
+from typing import Any, Literal, get_args
+
+from langchain_core.output_parsers import JsonOutputParser, PydanticOutputParser
+from langchain_core.output_parsers.openai_tools import JsonOutputKeyToolsParser, PydanticToolsParser
+from langchain_core.runnables import Runnable, RunnableMap, RunnablePassthrough
+from langchain_core.utils.function_calling import convert_to_json_schema
+from langchain_core.utils.pydantic import is_basemodel_subclass
+from pydantic import BaseModel
+
+from aram_integrations.errors import OptionError, unknown
+
+Method = Literal["function_calling", "json_schema", "json_mode"]
+Parser = Runnable[Any, Any]
+
+
+def structured_output(schema: Any, method: Method) -> tuple[dict[str, Any], Parser]:
+    """Return the keywords that make a call fit `schema`, and the parser for its reply."""
+    if method not in get_args(Method):
+        raise unknown("method", method, get_args(Method))
+    if schema is None and method != "json_mode":
+        raise OptionError('with_structured_output needs a schema, unless method="json_mode".')
+    shape = _json_schema(schema)
+    is_class = isinstance(schema, type) and is_basemodel_subclass(schema)
+    traced = {"ls_structured_output_format": {"kwargs": {"method": method}, "schema": schema}}
+    parser: Parser
+    # A tool's arguments are an object, so any other shape is asked for as plain JSON.
+    if method != "function_calling" or shape.get("type") != "object":
+        parser = PydanticOutputParser(pydantic_object=schema) if is_class else JsonOutputParser()
+        return traced | {"json_schema": shape}, parser
+    name = shape.get("title", "answer")
+    parser = (
+        PydanticToolsParser(tools=[schema], first_tool_only=True)
+        if is_class
+        else JsonOutputKeyToolsParser(key_name=name, first_tool_only=True)
+    )
+    parameters = {key: value for key, value in shape.items() if key not in ("title", "description")}
+    function = {"name": name, "description": shape.get("description", ""), "parameters": parameters}
+    tools = [{"type": "function", "function": function}]
+    return traced | {"tools": tools, "tool_choice": "any", "parallel_tool_calls": False}, parser
+
+
+def keeping_raw(model: Runnable[Any, Any], parser: Parser) -> Runnable[Any, Any]:
+    """Return a runnable that gives `raw`, `parsed` and `parsing_error`."""
+    parse = itemgetter("raw") | parser
+    parsed = RunnablePassthrough.assign(parsed=parse, parsing_error=lambda _: None)
+    failed = RunnablePassthrough.assign(parsed=lambda _: None)
+    return RunnableMap(raw=model) | parsed.with_fallbacks([failed], exception_key="parsing_error")
+
+
+def response_schema(response_format: Any) -> dict[str, Any] | None:
+    """Return the schema that an OpenAI-style `response_format` asks for."""
+    if not isinstance(response_format, Mapping):
+        return _json_schema(response_format)
+    match response_format:
+        case {"type": "text"}:
+            return None
+        case {"type": "json_object"}:
+            return _json_schema(None)
+        case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
+            return schema
+    raise OptionError("response_format must be of type text, json_object or json_schema.")
+
+
+def _json_schema(schema: Any) -> dict[str, Any]:
+    """Convert a schema. LangChain's own conversion drops recursion and anything but objects."""
+    if schema is None:
+        return {"type": "object"}
+    if isinstance(schema, type) and issubclass(schema, BaseModel):
+        return schema.model_json_schema()
+    if isinstance(schema, dict) and not schema.keys() & {"function", "parameters", "input_schema"}:
+        return dict(schema["schema"], title=schema["name"]) if "schema" in schema else schema
+    return convert_to_json_schema(schema)
