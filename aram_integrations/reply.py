@@ -17,6 +17,12 @@ class Reply(Record):
     output_tokens: int
     report: dict[str, Any]
 
+    def _repr_html_(self) -> str | None:
+        """Show a notebook the explanation, if there is one."""
+        from aram_integrations.explain import Explanation
+
+        return Explanation.of(self).html() if "tokens" in self.report else None
+
 
 class Chunk(Record):
     """One event of a stream.

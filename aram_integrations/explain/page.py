@@ -1,0 +1,25 @@
+"""Fill the HTML templates, which escape every value."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+if TYPE_CHECKING:
+    from aram_integrations.explain.explanation import Explanation
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("aram_integrations.explain"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, explanation: Explanation) -> str:
+    """Return one of the files in `templates/`, filled in."""
+    text = _TEMPLATES.get_template(template).render(explanation=explanation)
+    # A file name in the metadata can hold a lone surrogate, which UTF-8 cannot.
+    return text.encode(errors="replace").decode()
