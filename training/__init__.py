@@ -1,0 +1,1 @@
+"""The recipe for the starter's adapter: run `training.prepare`, then `training.train`."""

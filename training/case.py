@@ -1,0 +1,25 @@
+"""The two values that pass between the recipe's files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from aram_integrations.backend import Request
+
+
+@dataclass(frozen=True)
+class Case:
+    """A question, its answer, and the passages shown with it: none for the prior."""
+
+    question: str
+    answer: str
+    passages: tuple[str, ...] = ()
+    topic: str = ""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A call of the model, and the reply to learn."""
+
+    request: Request
+    reply: str
