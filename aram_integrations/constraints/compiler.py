@@ -19,7 +19,7 @@ from aram_integrations.errors import ConstraintError
 from aram_integrations.prompting.tool_format import CALL
 
 DEPTH, REDUCED_DEPTH = 4, 2
-MAX_CACHE_BYTES = 256 * 2**20
+MAX_CACHED, MAX_CACHE_BYTES = 128, 256 * 2**20
 # An answer is taken to stay under this many characters a token. Prose has about four.
 _CHARACTERS_PER_TOKEN = 6
 _USUAL_BUDGET = 256
@@ -106,8 +106,9 @@ def compile_constraint(
 
 
 def _compile(form: _Form, vocabulary: Vocabulary) -> Constraint:
-    with suppress(TooLargeError):
-        return form.compile(vocabulary, DEPTH)
+    if form.tools or form.schema:
+        with suppress(TooLargeError):
+            return form.compile(vocabulary, DEPTH)
     return form.compile(vocabulary, REDUCED_DEPTH)
 
 
@@ -121,6 +122,9 @@ def _recall(key: tuple[_Form, Vocabulary]) -> Constraint | None:
 def _remember(key: tuple[_Form, Vocabulary], constraint: Constraint) -> Constraint:
     with _cache_lock:
         _cache[key] = constraint
-        while len(_cache) > 1 and sum(item.nbytes for item in _cache.values()) > MAX_CACHE_BYTES:
-            del _cache[next(iter(_cache))]
+        for oldest in list(_cache)[:-1]:
+            size = sum(item.nbytes for item in _cache.values())
+            if size <= MAX_CACHE_BYTES and len(_cache) <= MAX_CACHED:
+                break
+            del _cache[oldest]
     return constraint

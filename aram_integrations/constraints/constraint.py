@@ -8,6 +8,7 @@ too, instead of being wildcards. A block ends only where the answer can finish w
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,11 @@ class Constraint:
         self.shortest = int(graph.distance[ENTRY])
         if self.shortest == NEVER:
             raise ConstraintError(
-                "No answer can fit: the schema or pattern contradicts itself, or requires endless "
-                "nesting. Check its bounds, lengths, patterns and required properties."
+                "No text that this model can write fits the pattern, schema or choices. "
+                "Check them for contradictions and control characters."
             )
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         """Roughly how much memory this takes."""
         graph = self._graph

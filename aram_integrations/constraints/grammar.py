@@ -22,6 +22,7 @@ Move = tuple[int, int, Term]  # A range, and what may follow a character in it.
 
 CODE_POINTS = 0x110000
 MAX_WORK = 1_500_000
+MAX_REPEATS = 10_000
 
 # Every grammar starts with these terms. ANY is one character, ALL is every text.
 NOTHING, EMPTY, ANY, ALL, START, END = range(6)
@@ -66,7 +67,9 @@ class Grammar:
 
     def chars(self, ranges: Iterable[Range]) -> Term:
         """One character from the ranges, which are in order and do not overlap."""
-        return self._term(0, "chars", tuple((low, high) for low, high in ranges if low < high))
+        kept = tuple((low, high) for low, high in ranges if low < high)
+        self.spend(len(kept) // 4)
+        return self._term(0, "chars", kept)
 
     def text(self, text: str) -> Term:
         """Exactly this text."""
@@ -98,6 +101,8 @@ class Grammar:
             return term if least else EMPTY
         if self._empty_at[term] == _ANYWHERE:
             least = 0
+        if least > MAX_REPEATS:
+            raise TooLargeError
         return self._term(self._empty_at[term] if least else _ANYWHERE, "repeat", term, least, most)
 
     def whole(self, term: Term, at_start: bool = True) -> Term:
@@ -116,6 +121,17 @@ class Grammar:
     def accepts(self, term: Term) -> bool:
         """Whether the text may end here."""
         return bool(self._empty_at[term] & _AT_END)
+
+    def matches_any(self, term: Term) -> bool:
+        """Whether any text matches the term."""
+        waiting, seen = [term], {term}
+        while waiting:
+            if self.accepts(term := waiting.pop()):
+                return True
+            found = {rest for _, _, rest in self.moves(term)} - seen
+            seen |= found
+            waiting += found
+        return False
 
     def moves(self, term: Term, at_start: bool = False) -> list[Move]:
         """Return the term's derivatives, for ranges that are in order and do not overlap."""

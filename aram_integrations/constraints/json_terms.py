@@ -13,6 +13,7 @@ from aram_integrations.constraints.grammar import ALL, ANY, EMPTY, NOTHING, Gram
 from aram_integrations.constraints.numbers import Bound, number
 from aram_integrations.constraints.patterns import full_match, search
 from aram_integrations.constraints.schema import Node, Schema
+from aram_integrations.errors import ConstraintError
 from aram_integrations.prompting.tool_format import write_json
 
 # The rules that one value must keep, all at once, with no references or alternatives left.
@@ -27,6 +28,8 @@ _IMPLIED_TYPES = {
     "string": {"pattern", "format", "minLength", "maxLength"},
     "number": {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"},
 }
+# Several branches of an `allOf` may share a base, so one re-entry is not yet a cycle.
+_MAX_REENTRIES = 8
 _OBJECT: Node = {"type": "object"}
 _STRING: Node = {"type": "string"}
 
@@ -47,13 +50,20 @@ class JsonTerms:
     def document(self, *, object_only: bool = False) -> Term:
         """The whole schema's texts."""
         root = self.schema.root
-        return self._value([root, _OBJECT] if object_only else [root], (id(root),))
+        term = self._value([root, _OBJECT] if object_only else [root], (id(root),))
+        if not self.grammar.matches_any(term):
+            raise ConstraintError(
+                f"{self.schema.owner} allows no {'object' if object_only else 'value'}: it "
+                "contradicts itself or requires endless nesting. Check its types, bounds, "
+                "lengths, patterns and required properties."
+            )
+        return term
 
     def _value(
         self, nodes: Sequence[Node], trail: Trail, rules: Rules = (), entered: Trail = ()
     ) -> Term:
         """The values that fit all `nodes`, and the `rules` already gathered for this value."""
-        self.grammar.spend(10)
+        self.grammar.spend(25)
         if not nodes:
             return self._plain(rules, trail + tuple(set(entered)))
         node, *rest = nodes
@@ -62,7 +72,12 @@ class JsonTerms:
         more = [*node.get("allOf", ()), *rest]
         if "$ref" in node:
             target = self.schema.target(node)
-            if max(trail.count(id(target)), entered.count(id(target))) >= self.depth:
+            if entered.count(id(target)) > _MAX_REENTRIES:
+                raise ConstraintError(
+                    f"{self.schema.owner} defines {node['$ref']!r} by itself. A schema may refer "
+                    "to itself only inside a property or an item."
+                )
+            if trail.count(id(target)) >= self.depth:
                 return NOTHING
             more, entered = [target, *more], (*entered, id(target))
         # That only one branch of a `oneOf` fits is checked afterwards.
@@ -163,15 +178,16 @@ class JsonTerms:
     def _extra_members(self, rules: Rules, names: Sequence[str], trail: Trail) -> Term:
         """Members with names of the model's choosing, unless the schema only lists its own."""
         g = self.grammar
-        patterns = {p: search(g, p) for found in _all(rules, "patternProperties") for p in found}
-        is_open = _all(rules, "additionalProperties") or not _all(rules, "properties")
+        patterns = [pattern for found in _all(rules, "patternProperties") for pattern in found]
+        lists_names = patterns or _all(rules, "properties")
+        is_open = _all(rules, "additionalProperties") or not lists_names
         if not (is_open or patterns):
             return NOTHING
         allowed = self._value([_STRING, *_all(rules, "propertyNames")], trail)
         taken = g.either(*(g.text(write_json(name)) for name in names))
         members = []
         for own in [*patterns, None] if is_open else patterns:
-            fits = (term if p == own else g.other_than(term) for p, term in patterns.items())
+            fits = (search(g, pattern, negated=pattern != own) for pattern in patterns)
             key = g.both(allowed, g.other_than(taken), self._quoted(g.both(ALL, *fits)))
             nodes = [
                 rule.get("patternProperties", {}).get(own, rule.get("additionalProperties", True))

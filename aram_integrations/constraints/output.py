@@ -26,9 +26,9 @@ def read_output(request: Request, text: str) -> tuple[str, tuple[ToolCall, ...]]
         return "", tuple(_read_call(request, line) for line in text.split("\n"))
     if options.json_schema is not None:
         _read_json(text, answer_schema(options.json_schema))
-    elif options.choices is not None and text not in options.choices:
+    if options.choices is not None and text not in options.choices:
         raise _incomplete(text)
-    elif options.regex is not None and not re.fullmatch(options.regex, text):
+    if options.regex is not None and not re.fullmatch(options.regex, text):
         raise _incomplete(text)
     return text, ()
 

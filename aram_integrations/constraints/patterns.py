@@ -13,6 +13,7 @@ import numpy as np
 
 from aram_integrations.constraints.grammar import (
     ALL,
+    ANY,
     CODE_POINTS,
     EMPTY,
     END,
@@ -24,10 +25,11 @@ from aram_integrations.constraints.grammar import (
 )
 from aram_integrations.errors import ConstraintError
 
+_SCAN_WORK = 1000
 _ANCHORS = {"AT_BEGINNING": START, "AT_BEGINNING_STRING": START, "AT_END_STRING": END}
 _UNSUPPORTED = {
     "AT": "a word boundary, or an anchor in multi-line mode",
-    "ASSERT": "a look-behind, or a look-ahead inside a repeat or another look-ahead",
+    "ASSERT": "a look-behind, or a look-ahead inside a repeat",
     "GROUPREF": "a back-reference",
     "POSSESSIVE": "a possessive repeat",
     "ATOMIC": "an atomic group",
@@ -36,25 +38,27 @@ _UNSUPPORTED = {
 
 def full_match(grammar: Grammar, pattern: str) -> Term:
     """The texts that `re.fullmatch` accepts."""
-    return grammar.whole(_read(grammar, pattern, EMPTY, portable=False))
+    return grammar.whole(_read(grammar, pattern, EMPTY, portable=False, negated=False))
 
 
-def search(grammar: Grammar, pattern: str) -> Term:
-    """The texts that hold a match, as JSON Schema's `pattern` asks.
+def search(grammar: Grammar, pattern: str, *, negated: bool = False) -> Term:
+    """The texts that hold a match, as JSON Schema's `pattern` asks, or if `negated` hold none.
 
     Validators disagree on whether `\\d`, `\\w` and `\\s` reach beyond ASCII, so a character is
     allowed only if both readings allow it.
     """
-    return grammar.whole(grammar.join(ALL, _read(grammar, pattern, ALL, portable=True)))
+    match = _read(grammar, pattern, ALL, portable=True, negated=negated)
+    found = grammar.whole(grammar.join(ALL, match))
+    return grammar.other_than(found) if negated else found
 
 
-def _read(grammar: Grammar, pattern: str, tail: Term, *, portable: bool) -> Term:
+def _read(grammar: Grammar, pattern: str, tail: Term, *, portable: bool, negated: bool) -> Term:
     grammar.spend(5 * len(pattern))
     try:
         tree = _parser.parse(pattern)
     except (re.error, OverflowError) as error:
         raise ConstraintError(f"The pattern {pattern!r} is malformed: {error}.") from None
-    return _Reader(grammar, pattern, tree.state.flags, portable).sequence(tree, tail)
+    return _Reader(grammar, pattern, tree.state.flags, portable, negated).sequence(tree, tail)
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,7 @@ class _Reader:
     pattern: str
     flags: int
     portable: bool
-    negated: bool = False
+    negated: bool
     sees_tail: bool = True
 
     def sequence(self, items: Iterable[tuple[Any, Any]], tail: Term) -> Term:
@@ -76,11 +80,8 @@ class _Reader:
     def _item(self, operator: Any, value: Any, tail: Term) -> Term:
         g = self.grammar
         match operator.name, value:
-            case "LITERAL", _ if not self.flags & re.IGNORECASE:
-                return g.join(g.text(chr(value)), tail)
             case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN", _:
-                item = (operator, tuple(value) if operator.name == "IN" else value)
-                return g.join(self._character(item), tail)
+                return g.join(self._character(operator, value), tail)
             case "BRANCH", (_, branches):
                 return g.either(*(self.sequence(branch, tail) for branch in branches))
             case "SUBPATTERN", (_, added, removed, items):
@@ -95,7 +96,7 @@ class _Reader:
                 return g.join(_ANCHORS.get(value.name, g.join(last_break, END)), tail)
             case "ASSERT" | "ASSERT_NOT", (1, items) if self.sees_tail:
                 negated = operator.name == "ASSERT_NOT"
-                ahead = replace(self, negated=negated, sees_tail=False).sequence(items, ALL)
+                ahead = replace(self, negated=self.negated != negated).sequence(items, ALL)
                 return g.both(g.other_than(ahead) if negated else ahead, tail)
             case "FAILURE", _:
                 return NOTHING
@@ -104,19 +105,42 @@ class _Reader:
             f"{_UNSUPPORTED[operator.name.split('_')[0]]}. Write it without."
         )
 
-    def _character(self, item: tuple[Any, Any]) -> Term:
+    def _character(self, operator: Any, value: Any) -> Term:
         g = self.grammar
         readings = [self.flags, self.flags & ~re.UNICODE | re.ASCII][: 1 + self.portable]
-        terms = [g.chars(_ranges(item, flags)) for flags in readings]
+        terms = [_character(g, operator, value, flags) for flags in readings]
         return g.either(*terms) if self.negated else g.both(*terms)
 
 
+def _character(g: Grammar, operator: Any, value: Any, flags: int) -> Term:
+    match operator.name, value:
+        case "LITERAL" | "NOT_LITERAL" | "IN", _ if flags & re.IGNORECASE:
+            g.spend(_SCAN_WORK)
+            return g.chars(_scan(operator, tuple(value) if operator.name == "IN" else value, flags))
+        case "LITERAL", code:
+            return g.text(chr(code))
+        case "RANGE", (first, last):
+            return g.chars([(first, last + 1)])
+        case "NOT_LITERAL", code:
+            return g.both(ANY, g.other_than(g.text(chr(code))))
+        case "IN", [(_parser.NEGATE, _), *items]:
+            return g.both(ANY, g.other_than(_character(g, operator, items, flags)))
+        case "IN", items:
+            return g.either(*(_character(g, *item, flags) for item in items))
+        case "CATEGORY", _:
+            return g.chars(_scan(_parser.IN, ((operator, value),), flags))
+    return ANY if flags & re.DOTALL else _character(g, _parser.NOT_LITERAL, ord("\n"), flags)
+
+
 @lru_cache(maxsize=1024)
-def _ranges(item: tuple[Any, Any], flags: int) -> list[Range]:
+def _scan(operator: Any, value: Any, flags: int) -> list[Range]:
     """Return the characters that one parsed item matches, by running it over all of them."""
     state = _parser.State()
     state.flags = flags
-    run = (_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, _parser.SubPattern(state, [item])))
+    run = (
+        _parser.MAX_REPEAT,
+        (1, _parser.MAXREPEAT, _parser.SubPattern(state, [(operator, value)])),
+    )
     runs = _compiler.compile(_parser.SubPattern(state, [run]))
     return [match.span() for match in runs.finditer(_every_character())]
 

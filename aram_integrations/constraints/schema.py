@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-from functools import lru_cache
+import re
+from functools import lru_cache, partial
 from typing import Any
 
-from jsonschema import Draft201909Validator, Draft202012Validator
+from jsonschema import Draft201909Validator, Draft202012Validator, FormatChecker
 from jsonschema.exceptions import SchemaError, best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
+from aram_integrations.constraints.formats import FORMATS
 from aram_integrations.errors import ConstraintError
 from aram_integrations.messages import Tool
 
@@ -24,6 +26,18 @@ MAX_NESTING = 64
 _KEYWORDS = {name.lower(): name for name in Draft202012Validator.VALIDATORS}
 
 
+def _is_written_as(pattern: str, value: object) -> bool:
+    return not isinstance(value, str) or bool(re.fullmatch(pattern, value))
+
+
+# jsonschema passes over a format whose optional package is missing, so our patterns fill in.
+_CHECKER = FormatChecker(())
+_CHECKER.checkers = {
+    **{name: (partial(_is_written_as, pattern), ()) for name, pattern in FORMATS.items()},
+    **Draft202012Validator.FORMAT_CHECKER.checkers,
+}
+
+
 class Schema:
     """A well-formed schema whose references all lead somewhere inside it."""
 
@@ -32,9 +46,7 @@ class Schema:
         self.owner = owner
         self._draft = self._find_draft()
         # An empty registry, since the default one downloads references.
-        self._validator = self._draft(
-            self.root, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
-        )
+        self._validator = self._draft(self.root, registry=Registry(), format_checker=_CHECKER)
         self._targets: dict[int, Node] = {}
         self._link()
 
@@ -64,12 +76,12 @@ class Schema:
             try:
                 draft.check_schema(self.root)
             except SchemaError as error:
-                errors.append(best_match([error]))
+                errors.append(error)
             else:
                 return draft
         raise self._malformed(errors[0])
 
-    def _malformed(self, error: Any) -> ConstraintError:
+    def _malformed(self, error: SchemaError) -> ConstraintError:
         cause = f"{error.message} ({error.cause})" if error.cause else error.message
         return ConstraintError(f"{self.owner} is malformed at {error.json_path}: {cause}.")
 

@@ -1,0 +1,57 @@
+"""What the constraint tests share."""
+
+from functools import cache
+from pathlib import Path
+
+import torch
+from transformers import PreTrainedTokenizerFast
+
+from aram_integrations.backend import Request
+from aram_integrations.constraints import Vocabulary, compile_constraint
+from aram_integrations.options import DecodingOptions
+
+GOLDEN = Path(__file__).parent.parent / "golden"
+
+
+@cache
+def tokenizer():
+    return PreTrainedTokenizerFast(tokenizer_file=str(GOLDEN / "llada/tokenizer.json"))
+
+
+@cache
+def vocabulary():
+    ends = tokenizer().convert_tokens_to_ids(["<|endoftext|>", "<|eot_id|>"])
+    return Vocabulary(tokenizer(), ends, len(tokenizer()) + 7)
+
+
+def request(*, tools=(), tool_choice="auto", parallel_tool_calls=True, **options):
+    return Request(
+        messages=(),
+        tools=tools,
+        tool_choice=tool_choice,
+        parallel_tool_calls=parallel_tool_calls,
+        options=DecodingOptions(**options),
+    )
+
+
+def constraint(prefix="", **arguments):
+    return compile_constraint(request(**arguments), vocabulary(), prefix=prefix)
+
+
+def encode(text):
+    return tokenizer().encode(text, add_special_tokens=False)
+
+
+def allows(compiled, text):
+    return compiled.accepts(compiled.advance(compiled.start, encode(text)))
+
+
+def sample(compiled, seed, spare=24):
+    """Return the best text under random scores. Some seeds favour short texts, or ASCII."""
+    generator = torch.Generator().manual_seed(seed)
+    length = compiled.shortest + spare
+    scores = torch.randn(length, vocabulary().size, generator=generator)
+    scores[:, vocabulary().end_ids[0]] += seed % 4
+    tokens = compiled.best(compiled.start, scores, [None] * length, 0)
+    pieces = (vocabulary().pieces[token] for token in tokens if token not in vocabulary().end_ids)
+    return b"".join(pieces).decode()
