@@ -44,7 +44,7 @@ class _Text(Record):
 
 
 class _NativeBody(Request):
-    """A `Request` whose options are not read yet, since reading guidance could load a model."""
+    """A `Request` whose options are as sent, before the server's checks and defaults."""
 
     options: dict[str, Any] = Field(default_factory=dict)  # type: ignore[assignment]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from pydantic import Field
@@ -10,7 +11,7 @@ from pydantic_core import to_json
 
 from aram_integrations.backend import Request
 from aram_integrations.errors import ConstraintError, InputError, OptionError
-from aram_integrations.guidance import METHODS, parse_guidance
+from aram_integrations.guidance import parse_guidance
 from aram_integrations.options import Count, OptionGroup
 
 MAX_STOPS = 64
@@ -60,22 +61,20 @@ def check_guidance(text: str) -> None:
     """
     if len(text) > MAX_GUIDANCE_CHARACTERS:
         raise OptionError(f"guidance is longer than {MAX_GUIDANCE_CHARACTERS} characters.")
-    name, _, rest = text.partition(":")
-    method = METHODS.get(name.strip().lower())
-    kinds = get_type_hints(method) if method else {}
-    settings = [[part.strip() for part in pair.partition("=")] for pair in rest.split(",")]
-    for key, _, _ in settings:
-        if key in kinds and not _is_plain(kinds[key]):
+    guidance = parse_guidance(text)  # This only holds settings. Loading waits for `prepare`.
+    kinds = get_type_hints(type(guidance))
+    for setting in fields(guidance):
+        name, value = setting.name, getattr(guidance, setting.name)
+        if value == setting.default:
+            continue
+        if not _is_plain(kinds[name]):
             raise OptionError(
-                f"A request cannot set guidance's {key}, which could name a model or a file. "
+                f"A request cannot set guidance's {name}, which could name a model or a file. "
                 "Start the server with this --guidance, and leave guidance out of the request."
             )
-    guidance = parse_guidance(text)
-    for key, _, _ in settings:
-        value = getattr(guidance, key, None)
         if isinstance(value, int) and value > MAX_GUIDANCE_COUNT:
             raise OptionError(
-                f"A request may set guidance's {key} to {MAX_GUIDANCE_COUNT} at most."
+                f"A request may set guidance's {name} to {MAX_GUIDANCE_COUNT} at most."
             )
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from aram_integrations.errors import ModelError, needs_extra
+from aram_integrations.errors import OptionError, ServerError, needs_extra
 from aram_integrations.options import Options
 from aram_integrations.ray_runtime import start_ray
 from aram_integrations.serving.app import create_app
@@ -65,22 +65,34 @@ def deployed(
 ) -> Iterator[None]:
     """Serve from Ray inside the block. Leaving it lets the requests in flight finish."""
     start_ray(address)
-    try:
+    with ExitStack() as running:
+        running.callback(ray.shutdown)
+        if (status := serve.status()).proxies or status.applications:
+            # Ray would ignore our host and port, and replace whatever is being served.
+            raise OptionError(
+                "Ray Serve is already running on this cluster. Stop it with `serve shutdown`, or "
+                f"add {__name__}.application to it."
+            )
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         share = replica_share(nodes, replicas, gpu=options.device != "cpu")
         app = application(options, limits, num_replicas=replicas, ray_actor_options=share)
-        serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
+        running.callback(_withdraw)
         try:
-            try:
-                serve.run(app, name=NAME)
-            except RuntimeError as error:
-                cause = str(error).strip().splitlines()[-1]
-                raise ModelError(f"The replicas did not start. {cause}") from error
-            yield
-        finally:
+            serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
+            serve.run(app, name=NAME)
+        except RuntimeError as error:
+            cause = str(error).strip().rpartition("\n")[2]
+            raise ServerError(f"The replicas did not start. {cause}") from error
+        yield
+
+
+def _withdraw() -> None:
+    """Drain the replicas while the proxy still stands, then free its port if nobody needs it."""
+    while NAME in serve.status().applications:
+        with suppress(TimeoutError):  # Ray waits only a minute, and a drain may take longer.
             serve.delete(NAME)
-    finally:
-        ray.shutdown()
+    if not serve.status().applications:
+        serve.shutdown()
 
 
 def replica_share(

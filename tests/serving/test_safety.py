@@ -4,7 +4,6 @@ import json
 import logging
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import httpx
 import openai
@@ -13,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aram_integrations import Chunk, Engine, OptionError, ServerError
-from aram_integrations.guidance import METHODS, PlainRAG
+from aram_integrations.guidance import METHODS
+from aram_integrations.local import registry
 from aram_integrations.options import DecodingOptions, ModelOptions
 from aram_integrations.serving import gate
 from aram_integrations.serving.openai_format import ChatBody
@@ -104,22 +104,22 @@ def test_no_model_option_comes_from_a_request(server, name):
         assert "when the server starts" in error_of(response)["message"]
 
 
-def test_guidance_that_names_a_model_is_refused_before_it_is_built(server, monkeypatch):
-    @dataclass(frozen=True)
-    class Loading(PlainRAG):
-        name = "loading"
-        judge: str | None = None
-        samples: int = 1
+@pytest.mark.parametrize("name", sorted(METHODS))
+def test_guidance_passes_unless_it_names_a_classifier(server, monkeypatch, tmp_path, name):
+    monkeypatch.setattr(registry, "classifier", lambda *_: pytest.fail("It loaded."))
+    if not hasattr(METHODS[name], "classifier"):
+        assert server.post(guidance=str(METHODS[name]()), documents=["Ada."]).status_code == 200
+        return
+    text = f" {name.upper()}: classifier = {tmp_path},label=1"
+    native = server.http.post(NATIVE, json=HELLO | {"options": {"guidance": text}})
+    assert "model or a file" in error_of(native)["message"]
+    assert "model or a file" in error_of(server.post(guidance=text))["message"]
 
-        def check(self):
-            assert self.judge is None
 
-    monkeypatch.setitem(METHODS, "loading", Loading)
-    for text, words in [(" Loading: judge = ./x", "model or a file"), ("loading:samples=99", "64")]:
-        native = server.http.post(NATIVE, json=HELLO | {"options": {"guidance": text}})
-        assert words in error_of(native)["message"]
-        assert words in error_of(server.post(guidance=text))["message"]
-    assert server.post(guidance="loading:samples=2").status_code == 200
+def test_the_servers_own_classifier_is_served(serve, golden):
+    guidance = METHODS["d-cbg"](classifier=lambda texts: [text.count("e") for text in texts])
+    local = Engine(golden, guidance=guidance, max_tokens=8).generate("Hello")
+    assert serve(guidance=guidance).engine.generate("Hello") == local
 
 
 @pytest.mark.parametrize("keyword", ["$ref", "$dynamicRef"])
@@ -144,6 +144,7 @@ def test_a_schema_cannot_point_outside_itself(serve, tmp_path, keyword):
         ({"documents": [f"Text {n}" for n in range(257)]}, 400, "--passage-limit"),
         ({"regex": "a" * 2**18}, 400, "--schema-limit"),
         ({"tools": [{"name": "f", "description": "a" * 2**18}]}, 400, "--schema-limit"),
+        ({"guidance": "ck-plug:top=65"}, 400, "64 at most"),
         ({"stop": ["a"] * 65}, 400, "64 stop"),
         ({"guidance": "aram:" + "beta=1," * 500}, 400, "1000 characters"),
     ],

@@ -12,7 +12,7 @@ from aram_integrations.cli import main
 from aram_integrations.serving.ray_serve import replica_share
 from aram_integrations.serving.wire import is_loopback
 
-SLOW = {"regex": "[a-z]{96}", "max_tokens": 128, "block_size": 4, "threshold": 1}
+SLOW = {"regex": "[a-z]{96}", "max_tokens": 128, "block_size": 4, "guidance": "aram"}
 
 
 def check_sigterm_finishes_a_stream(server, golden):
