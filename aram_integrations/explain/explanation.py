@@ -126,7 +126,8 @@ class Explanation(_Part):
         cores = {core[0] for text in taken if (core := re.search(r"(?s)\w(.*\w)?", text))}
         if not cores:
             return [passage.text]
-        any_core = "|".join(map(re.escape, sorted(cores, key=len, reverse=True)))
+        longest_first = sorted(cores, key=len, reverse=True)
+        any_core = "|".join(r"\s+".join(map(re.escape, core.split())) for core in longest_first)
         # Not \b, which never matches inside a script that has no spaces.
         return re.split(rf"(?i)(?<![a-z0-9])({any_core})(?![a-z0-9])", passage.text)
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from IPython.core.formatters import DisplayFormatter
 from langchain.agents import create_agent
 from llama_index.core import Document, SummaryIndex
+from llama_index.core.agent.workflow import FunctionAgent
 
 from aram_integrations import Engine, InputError
 from aram_integrations.explain import Explanation
@@ -51,7 +52,7 @@ def test_a_notebook_displays_a_reply_only_if_it_was_explained(model):
     assert text.index(CONTEXT[1]) < text.index(CONTEXT[0])
 
 
-def test_every_kind_of_result_is_read(model):
+async def test_every_kind_of_result_is_read(model):
     options = {"model": model, "max_tokens": 8, "explain": True}
     reply = Engine(**options).generate(QUESTION, context=CONTEXT)
     index = SummaryIndex.from_documents([Document(text=text) for text in CONTEXT])
@@ -64,6 +65,7 @@ def test_every_kind_of_result_is_read(model):
         create_agent(ChatARAM(**options)).invoke({"messages": [" ".join(CONTEXT)]}),
         ARAM(**options).complete(QUESTION, context=CONTEXT),
         index.as_query_engine(llm=ARAM(**options)).query(QUESTION),
+        await FunctionAgent(llm=ARAM(**options)).run(" ".join(CONTEXT)),
     ]
     assert [Explanation.of(result).answer for result in results] == ["Lyon"] * len(results)
 
@@ -124,8 +126,9 @@ def test_characters_that_the_tokenizer_splits_are_shown_whole(scripted):
 
 
 def test_a_passage_shows_the_whole_words_that_the_answer_took():
-    explanation = Explanation.of(report([token(" Lyon.", "passages")], [passage("Lyons, LYON")]))
-    assert explanation.split(explanation.passages[0]) == ["Lyons, ", "LYON", ""]
+    made = report([token(" Old Lyon.", "passages")], [passage("Old Lyons, OLD\nLYON")])
+    explanation = Explanation.of(made)
+    assert explanation.split(explanation.passages[0]) == ["Old Lyons, ", "OLD\nLYON", ""]
 
 
 def test_text_stays_text_in_every_field():
