@@ -33,12 +33,12 @@ def denoise(task: Task, guidance: Guidance, watch: Watcher | None = None) -> Pas
         step = Step(task, canvas.tokens, block, masked, branches, memo)
         # After a step that committed nothing, the model would only say the same again.
         proposal = proposal or propose(step, (yield from guidance.scores(step)), generator)
-        chosen = _select(step, proposal, count, steps_left, generator)
+        chosen = _select(step, guidance, proposal, count, steps_left, generator)
         if _doubtful(step, proposal, chosen):
             for branch in branches.values():
                 branch.refresh()
             proposal = propose(step, (yield from guidance.scores(step)), generator)
-            chosen = _select(step, proposal, count, steps_left, generator)
+            chosen = _select(step, guidance, proposal, count, steps_left, generator)
         if not chosen:
             continue
         answer.steps.append(record := _record(step, chosen, proposal))
@@ -66,7 +66,12 @@ def _steps(task: Task, canvas: Canvas) -> Iterator[tuple[range, list[int], int, 
 
 
 def _select(
-    step: Step, proposal: Proposal, count: int, steps_left: int, generator: torch.Generator
+    step: Step,
+    guidance: Guidance,
+    proposal: Proposal,
+    count: int,
+    steps_left: int,
+    generator: torch.Generator,
 ) -> list[int]:
     """Return which of the proposal's entries to commit."""
     task, entries = step.task, range(len(proposal.tokens))
@@ -76,7 +81,7 @@ def _select(
         return list(entries[: max(count, task.verifier.agreed(step, proposal.tokens))])
     if proposal.rate:
         draws = torch.rand(len(entries), generator=generator, device=task.device).tolist()
-        return [index for index in entries if draws[index] * steps_left < proposal.rate[index]]
+        return [n for n in entries if draws[n] < guidance.chance(proposal.rate[n], steps_left)]
     chosen = set(sorted(entries, key=lambda index: -proposal.priority[index])[:count])
     if (threshold := task.settings.threshold) < 1:
         chosen.update(index for index in entries if proposal.probability[index] >= threshold)

@@ -13,6 +13,10 @@ from aram_integrations.guidance.cad import CAD
 from aram_integrations.guidance.cfg import StaticCFG
 from aram_integrations.guidance.ck_plug import CKPlug
 from aram_integrations.guidance.coiecd import COIECD
+from aram_integrations.guidance.confidence_cfg import ConfidenceCFG
+from aram_integrations.guidance.ctmc import CTMC, ClassifierCTMC
+from aram_integrations.guidance.d_cbg import DCBG
+from aram_integrations.guidance.d_cfg import DCFG
 from aram_integrations.guidance.llada_cfg import MaskedPromptCFG
 from aram_integrations.guidance.plain import ClosedBook, PlainRAG
 from aram_integrations.guidance.spread import SPREAD
@@ -20,13 +24,18 @@ from aram_integrations.guidance.spread import SPREAD
 __all__ = [
     "CAD",
     "COIECD",
+    "CTMC",
+    "DCBG",
+    "DCFG",
     "METHODS",
     "SPREAD",
     "AdaCAD",
     "AdaptiveCFG",
     "AdaptiveSNR",
     "CKPlug",
+    "ClassifierCTMC",
     "ClosedBook",
+    "ConfidenceCFG",
     "Contrast",
     "Guidance",
     "Guided",
@@ -50,6 +59,11 @@ METHODS: dict[str, type[Guidance]] = {
         SPREAD,
         AdaptiveCFG,
         MaskedPromptCFG,
+        ConfidenceCFG,
+        DCFG,
+        DCBG,
+        CTMC,
+        ClassifierCTMC,
     )
 }
 

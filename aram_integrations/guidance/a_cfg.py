@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import ceil
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from aram_integrations.guidance.base import Guidance, Guided, mix
 from aram_integrations.guidance.cfg import fixed_scale
@@ -32,7 +32,6 @@ class AdaptiveCFG(Guidance):
     """
 
     name = "a-cfg"
-    defaults = MappingProxyType({"kv_cache": "none"})
 
     weight: float = 0.5
     rho: float = 0.7
@@ -41,6 +40,10 @@ class AdaptiveCFG(Guidance):
     def check(self) -> None:
         self._require(self.weight >= 0, "weight is 0 or more")
         self._require(0 <= self.rho <= 1, "rho is from 0 to 1")
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        return {"kv_cache": "none"}
 
     def scores(self, step: Step) -> Passes[Guided]:
         from aram_integrations.decoding.step import log_probs, read

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, get_type_hints
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_type_hints
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from aram_integrations.backbones.segment import Passes
     from aram_integrations.decoding.step import Step
     from aram_integrations.decoding.task import Answer, Task, Watcher
+
+Against = Literal["prior", "masked"]
+"""The branch that guidance pushes away from: the prompt without its passages, or all masked."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,6 @@ class Guidance(ABC):
     """A way to score tokens at each step. It holds settings only, so requests can share it."""
 
     name: ClassVar[str]
-    defaults: ClassVar[Mapping[str, Any]] = {}
-    """Decoding options that the method needs in place of the model's. The caller's still win."""
 
     def __post_init__(self) -> None:
         """Check each setting against its annotation, and convert any given as text."""
@@ -63,9 +64,21 @@ class Guidance(ABC):
     def check(self) -> None:  # noqa: B027
         """Refuse settings that are out of range."""
 
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """Decoding options that the method puts in place of the model's. The caller's win."""
+        return {}
+
+    def prepare(self, task: Task) -> None:  # noqa: B027
+        """Load what the method needs. This runs in the caller's thread, so no one else waits."""
+
     @abstractmethod
     def scores(self, step: Step) -> Passes[Guided]:
         """Ask `step` for the predictions that the method needs, and combine them."""
+
+    def chance(self, rate: float, steps_left: int) -> float:
+        """Return how likely a position with `Guided.rate` is to commit now: an Euler step."""
+        return rate / steps_left
 
     def answer(self, task: Task, watch: Watcher | None = None) -> Passes[Answer]:
         """Decode a whole answer. A method that chooses between whole answers overrides this."""
@@ -75,8 +88,11 @@ class Guidance(ABC):
 
     def __str__(self) -> str:
         """Return the text that `parse_guidance` turns back into this object."""
-        settings = ",".join(f"{item.name}={getattr(self, item.name)}" for item in fields(self))
+        settings = ",".join(f"{item.name}={self._text(item.name)}" for item in fields(self))
         return f"{self.name}:{settings}" if settings else self.name
+
+    def _text(self, setting: str) -> str:
+        return str(getattr(self, setting))
 
     def _require(self, holds: Any, rule: str) -> None:
         if not holds:
@@ -101,7 +117,7 @@ class Contrast(Guidance):
 
 @cache
 def _settings(method: type[Guidance]) -> dict[str, TypeAdapter[Any]]:
-    hints = get_type_hints(method)
+    hints = get_type_hints(method, include_extras=True)
     config = ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
     return {item.name: TypeAdapter(hints[item.name], config=config) for item in fields(method)}
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from aram_integrations.guidance.base import Guidance, Guided, mix
+from aram_integrations.guidance.base import Against, Guidance, Guided, mix
 
 if TYPE_CHECKING:
     from aram_integrations.backbones.segment import Passes
-    from aram_integrations.decoding.step import BranchName, Step
+    from aram_integrations.decoding.step import Step
 
 
 @dataclass(frozen=True)
@@ -24,11 +24,14 @@ class StaticCFG(Guidance):
 
     scale: float = 1.5
 
+    def check(self) -> None:
+        self._require(self.scale >= 0, "scale is 0 or more")
+
     def scores(self, step: Step) -> Passes[Guided]:
         return fixed_scale(step, self.scale)
 
 
-def fixed_scale(step: Step, scale: float, against: BranchName = "prior") -> Passes[Guided]:
+def fixed_scale(step: Step, scale: float, against: Against = "prior") -> Passes[Guided]:
     """Mix the conditional branch with another. A branch that would get no weight is not run."""
     if against == "prior" and not step.has_context:
         [c] = yield from step.predict("conditional")

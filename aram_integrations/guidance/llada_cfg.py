@@ -24,5 +24,8 @@ class MaskedPromptCFG(Guidance):
 
     weight: float = 0.5
 
+    def check(self) -> None:
+        self._require(self.weight >= 0, "weight is 0 or more")
+
     def scores(self, step: Step) -> Passes[Guided]:
         return fixed_scale(step, 1 + self.weight, "masked")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aram_integrations.guidance.base import Guidance, Guided
 
@@ -27,13 +27,16 @@ class SPREAD(Guidance):
     """
 
     name = "spread"
-    # The order is the whole method, and a threshold would commit by confidence instead.
-    defaults = MappingProxyType({"threshold": 1.0})
 
     relevance: float = 1.0
 
     def check(self) -> None:
         self._require(0 <= self.relevance <= 1, "relevance is from 0 to 1")
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        # The order is the whole method, and a threshold would commit by confidence instead.
+        return {"threshold": 1.0}
 
     def scores(self, step: Step) -> Passes[Guided]:
         from aram_integrations.decoding.step import log_probs, read

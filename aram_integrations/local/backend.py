@@ -42,6 +42,7 @@ class LocalBackend:
     def submit(self, request: Request, job: Job) -> None:
         """Start a request. Bad input is refused before any weights load."""
         call = prepare(request, self._checkpoint, self._options)
+        call.guidance.prepare(call.task)
         batcher = registry.batcher(self._options)
         if not request.options.exact and (causal := registry.verifier(self._options)):
             _, prompt = causal.codec.render(call.turns)

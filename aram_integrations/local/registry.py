@@ -15,6 +15,7 @@ from aram_integrations.backbones.checkpoint import Checkpoint, open_checkpoint
 from aram_integrations.backbones.hardware import choose_device, choose_dtype, free_memory
 from aram_integrations.backbones.weights import load_network
 from aram_integrations.constraints import Vocabulary
+from aram_integrations.decoding.model_classifier import ModelClassifier
 from aram_integrations.decoding.verifier import CausalModel
 from aram_integrations.errors import ARAMWarning, InsufficientMemoryError
 from aram_integrations.local.batcher import Batcher
@@ -89,6 +90,12 @@ def verifier(options: ModelOptions) -> CausalModel | None:
     placement = _placement(options)
     key = ("verifier", _identity(name), placement)
     return shared(key, lambda: CausalModel.load(name, *placement))
+
+
+def classifier(name: str, device: torch.device) -> ModelClassifier:
+    """Return the weights of a classifier that guidance names."""
+    key = ("classifier", _identity(name), device)
+    return shared(key, lambda: ModelClassifier.load(name, device))
 
 
 def _placement(options: ModelOptions) -> tuple[torch.device, torch.dtype]:

@@ -1,0 +1,38 @@
+"""D-CFG, from "Simple Guidance Mechanisms for Discrete Diffusion Models" (Schiff et al.)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from aram_integrations.guidance.base import Against, Guided
+from aram_integrations.guidance.cfg import fixed_scale
+from aram_integrations.guidance.samplers import Ancestral
+
+if TYPE_CHECKING:
+    from aram_integrations.backbones.segment import Passes
+    from aram_integrations.decoding.step import Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class DCFG(Ancestral):
+    """Draw tokens from `Pc^gamma · Pp^(1 − gamma)`, normalised at each position.
+
+    The authors' default `gamma` of 1 is unguided. Their second branch is trained with the condition
+    dropped. Ours is the prompt without its passages or, with `against="masked"`, a masked prompt.
+    Guidance leaves the chance of staying masked as it is.
+    """
+
+    name = "d-cfg"
+
+    gamma: float = 1.0
+    against: Against = "prior"
+
+    def check(self) -> None:
+        self._require(self.gamma >= 0, "gamma is 0 or more")
+
+    def scores(self, step: Step) -> Passes[Guided]:
+        guided = yield from fixed_scale(step, self.gamma, self.against)
+        if not self.ancestral:
+            return guided
+        return replace(guided, rate=guided.logits.new_ones(len(guided.logits)))
