@@ -63,8 +63,11 @@ def _answer_fields(cases: Cases, case: Case) -> tuple[str, dict[str, Any]]:
     values = {key: value}
     if cases.chance(0.3):
         found = any(case.answer in text for text in case.passages) or value in (True, False)
-        extras = {"confidence": 0.9 if found else 0.2, cases.pick("found|is_supported"): found}
-        extras |= {cases.pick("reason|justification"): "From the text." if found else "A guess."}
+        extras = {
+            "confidence": 0.9 if found else 0.2,
+            cases.pick("found|is_supported"): found,
+            cases.pick("reason|justification"): "From the text." if found else "A guess.",
+        }
         values |= dict(cases.rng.sample(list(extras.items()), cases.rng.randint(1, 2)))
     nouns = re.findall(r"\b[a-z]{5,}\b", case.question) or ["fact"]
     return cases.pick(f"Answer|Response|Result|{cases.rng.choice(nouns).title()}"), values
