@@ -24,6 +24,8 @@ Records = Iterator[tuple[str, Any]]
 _HEAD = 4096  # Characters that show a JSON file's shape.
 _TITLE_LINES = 50  # Lines that may stand above a table's header.
 _CELL_CHARACTERS = 2**26
+_DEEPEST = 100
+_NESTING = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
 _WRAPPED = re.compile(r'\s*\{(\s*"\w+"\s*:\s*("[^"]*"|[\d.]+)\s*,)*\s*"data"\s*:\s*\[')
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _QUOTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED.pattern})[,\s]*)*\]")
@@ -92,12 +94,19 @@ def _json(file: TextIO) -> Records:
     if not (head := _head(file)):
         return
     prefix = "item" if head.startswith("[") else "data.item" if _WRAPPED.match(head) else ""
-    items = ijson.sendable_list()
+    items, events = ijson.sendable_list(), ijson.sendable_list()
     parser = ijson.items_coro(items, prefix, multiple_values=True)
-    line, count = 1, 0
+    # The parser's memory grows with the square of the depth, so a scanner goes ahead of it.
+    scanner = ijson.basic_parse_coro(events, multiple_values=True)
+    line, count, depth = 1, 0, 0
     try:
         while piece := file.readline(2**16):
-            parser.send(piece.encode())
+            scanner.send(data := piece.encode())
+            for event, _ in events:
+                if (depth := depth + _NESTING.get(event, 0)) > _DEEPEST:
+                    raise InputError(f"line {line} is nested more than {_DEEPEST} deep")
+            events.clear()
+            parser.send(data)
             for item in items:
                 count += 1
                 yield f"item {count}, which ends on line {line}", item

@@ -179,6 +179,7 @@ BAD = {
     "pointer.jsonl": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "cut.jsonl.gz": (gzip.compress(LINE.encode())[:-12], "Cannot read cut.jsonl.gz"),
     "item.json": (f"[\n{LINE},\n{{}}\n]", "item 2, which ends on line 3: it has no question"),
+    "deep.json": ("[" * 5000, "line 1 is nested more than 100 deep"),
     "cut.json": (f"[\n{LINE},\n{LINE[:20]}", "line 3 is not valid JSON"),
     "wide.csv": (f'{HEADER}{Q},Ada,"two\nlines"\n{Q},Ada,one, two', "line 4: it has 4 cells"),
     "quote.csv": (f'{HEADER}{Q},Ada,"open\n{Q},Ada,x\n', "line 2 is badly quoted"),
