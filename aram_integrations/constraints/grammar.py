@@ -236,7 +236,7 @@ class Grammar:
 
     def _parts(self, kind: str, term: Term) -> Iterable[Term]:
         node = self._nodes[term]
-        return node[1] if node[0] == kind else (term,)  # type: ignore[no-any-return]
+        return node[1] if node[0] == kind else (term,)
 
     def _term(self, empty_at: int, *node: Any) -> Term:
         self.spend(1)

@@ -30,6 +30,8 @@ _IMPLIED_TYPES = {
 }
 # Several branches of an `allOf` may share a base, so one re-entry is not yet a cycle.
 _MAX_REENTRIES = 8
+# Counting multiplies a format's states, and Pydantic gives every URL a `maxLength` of 2,083.
+_FORMAT_REACH = 256
 _OBJECT: Node = {"type": "object"}
 _STRING: Node = {"type": "string"}
 
@@ -126,10 +128,11 @@ class JsonTerms:
 
     def _characters(self, rules: Rules) -> Term:
         g = self.grammar
+        formats = [FORMATS[name] for name in _all(rules, "format") if name in FORMATS]
         return g.both(
-            g.repeat(ANY, *_counts(rules, "Length", self.reach)),
+            g.repeat(ANY, *_counts(rules, "Length", _FORMAT_REACH if formats else self.reach)),
             *(search(g, pattern) for pattern in _all(rules, "pattern")),
-            *(full_match(g, FORMATS[name]) for name in _all(rules, "format") if name in FORMATS),
+            *(full_match(g, pattern) for pattern in formats),
         )
 
     def _quoted(self, characters: Term) -> Term:

@@ -126,7 +126,7 @@ def _character(g: Grammar, operator: Any, value: Any, flags: int) -> Term:
         case "IN", [(_parser.NEGATE, _), *items]:
             return g.both(ANY, g.other_than(_character(g, operator, items, flags)))
         case "IN", items:
-            return g.either(*(_character(g, *item, flags) for item in items))
+            return g.either(*(_character(g, kind, item, flags) for kind, item in items))
         case "CATEGORY", _:
             return g.chars(_scan(_parser.IN, ((operator, value),), flags))
     return ANY if flags & re.DOTALL else _character(g, _parser.NOT_LITERAL, ord("\n"), flags)

@@ -7,9 +7,15 @@ import re
 from functools import lru_cache, partial
 from typing import Any
 
-from jsonschema import Draft201909Validator, Draft202012Validator, FormatChecker
+from jsonschema import (
+    Draft4Validator,
+    Draft6Validator,
+    Draft7Validator,
+    Draft201909Validator,
+    Draft202012Validator,
+    FormatChecker,
+)
 from jsonschema.exceptions import SchemaError, best_match
-from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
@@ -23,7 +29,13 @@ Node = dict[str, Any] | bool
 MAX_CHARACTERS = 200_000
 MAX_NESTING = 64
 
-_KEYWORDS = {name.lower(): name for name in Draft202012Validator.VALIDATORS}
+_DRAFTS = {
+    "json-schema.org/draft-04/schema": Draft4Validator,
+    "json-schema.org/draft-06/schema": Draft6Validator,
+    "json-schema.org/draft-07/schema": Draft7Validator,
+    "json-schema.org/draft/2019-09/schema": Draft201909Validator,
+}
+_KEYWORDS = {name.lower(): name for name in (*Draft202012Validator.VALIDATORS, "dependencies")}
 
 
 def _is_written_as(pattern: str, value: object) -> bool:
@@ -71,12 +83,15 @@ class Schema:
         # With no `$schema`, a list under `items` marks the draft before the current one.
         errors = []
         for default in (Draft202012Validator, Draft201909Validator):
-            named = isinstance(self.root.get("$schema"), str)
-            draft = validator_for(self.root, default) if named else default
+            draft = _DRAFTS.get(
+                str(self.root.get("$schema")).partition("//")[2].strip("#"), default
+            )
             try:
                 draft.check_schema(self.root)
             except SchemaError as error:
                 errors.append(error)
+            except OverflowError as error:
+                raise ConstraintError(f"{self.owner} has a malformed pattern: {error}.") from None
             else:
                 return draft
         raise self._malformed(errors[0])
@@ -86,7 +101,7 @@ class Schema:
         return ConstraintError(f"{self.owner} is malformed at {error.json_path}: {cause}.")
 
     def _link(self) -> None:
-        """Visit every subschema, to resolve its reference and catch misspelt keywords."""
+        """Visit every subschema, to resolve its reference and check its keywords."""
         dialect = specification_with(self._draft.META_SCHEMA["$schema"])
         registry: Registry[Any] = Registry()
         inside = [(self.root, registry.resolver_with_root(dialect.create_resource(self.root)))]
@@ -101,26 +116,34 @@ class Schema:
             try:
                 if not is_checked:
                     self._draft.check_schema(node)
-                if "$ref" in node:
-                    found = resolver.lookup(node["$ref"])
+                for reference in (node[key] for key in ("$dynamicRef", "$ref") if key in node):
+                    found = resolver.lookup(reference)
                     self._targets[id(node)] = found.contents
                     referenced.append((found.contents, found.resolver))
             except SchemaError as error:
                 raise self._malformed(error) from None
-            except (Unresolvable, TypeError, ValueError):
+            except (Unresolvable, AttributeError, TypeError, ValueError):
                 raise ConstraintError(
-                    f"{self.owner} refers to {node['$ref']!r}, which is not inside it. "
+                    f"{self.owner} refers to {reference!r}, which is not inside it. "
                     "Put that schema under $defs."
                 ) from None
-            self._check_spelling(node)
+            self._check_keywords(node)
             for child in dialect.subresources_of(node):
                 if isinstance(child, dict):
                     inside.append((child, resolver.in_subresource(dialect.create_resource(child))))
 
-    def _check_spelling(self, node: dict[str, Any]) -> None:
+    def _check_keywords(self, node: dict[str, Any]) -> None:
+        """Refuse the keywords that the validator would pass over."""
         for name in node:
             if (meant := _KEYWORDS.get(name.lower().replace("_", ""), name)) != name:
                 raise ConstraintError(f"{self.owner} has no keyword {name!r}. Write {meant!r}.")
+            # Draft 4 reads exclusiveness as part of the bound.
+            is_foreign = name not in self._draft.VALIDATORS and not name.startswith("exclusive")
+            if name.lower() in _KEYWORDS and is_foreign:
+                raise ConstraintError(
+                    f"{self.owner} uses {name!r}, which its draft of JSON Schema lacks. "
+                    "Name a draft that has it under $schema."
+                )
 
 
 def answer_schema(schema: dict[str, Any]) -> Schema:

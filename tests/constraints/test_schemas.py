@@ -186,7 +186,9 @@ def test_pydantic_types_parse(annotation, value):
 
 def test_a_url_field_is_cheap_to_enforce():
     model = pydantic.create_model("Answer", link=(pydantic.HttpUrl, ...))
-    assert allows(constraint(json_schema=model), '{"link": "https://example.org/a"}')
+    assert allows(
+        constraint(json_schema=model, max_tokens=1024), '{"link": "https://example.org/a"}'
+    )
 
 
 def test_wide_recursion_nests_less_instead_of_failing():
@@ -246,6 +248,11 @@ def doubling(levels):
         ({"pattern": "("}, "malformed"),
         ({"pattern": r"(a)\1"}, "back-reference"),
         ({"type": "string", "max_length": 3}, "Write 'maxLength'"),
+        ({"dependencies": {"a": ["b"]}}, "its draft"),
+        ({"$schema": "http://json-schema.org/draft-07/schema#", "prefixItems": 3}, "its draft"),
+        ({"$schema": "http://json-schema.org/draft-04/schema#", "$ref": 3}, "not inside it"),
+        ({"$dynamicRef": "#missing"}, "not inside it"),
+        ({"pattern": "a{99999999999999999999}"}, "malformed"),
         ({"const": {1, 2}}, "only JSON values"),
         ({"$ref": "#/$defs/missing"}, "not inside it"),
         ({"not": {"$ref": "other.json"}}, "not inside it"),
