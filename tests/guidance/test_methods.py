@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import fields
 from math import ceil
 from pathlib import Path
 from statistics import fmean
@@ -215,7 +216,7 @@ def test_the_reference_page_lists_every_method_and_setting():
     page = (GOLDEN.parent.parent / "docs/methods.md").read_text()
     for name, method in METHODS.items():
         assert f"| `{name}` | `{method.__name__}` |" in page
-        assert all(f"`{setting}" in page for setting in method.__dataclass_fields__)
+        assert all(f"`{setting.name}" in page for setting in fields(method))
 
 
 def test_naming_a_method_does_not_import_torch():
