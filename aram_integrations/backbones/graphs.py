@@ -10,9 +10,12 @@ import torch
 from torch import Tensor
 
 from aram_integrations.backbones.layers import Stack
+from aram_integrations.backbones.projections import join
 
 # Past the last size, a pass takes longer than launching its kernels does.
 SIZES = (32, 64, 128, 192, 256)
+# A CPU takes the MLP this many rows at a time, which keeps its wide activations small.
+_CPU_ROWS = 768
 
 
 class Stages:
@@ -20,11 +23,14 @@ class Stages:
 
     def __init__(self, stack: Stack, x: Tensor, angles: Tensor) -> None:
         self._layers, self._angles, self.x = stack.layers, angles, x
+        self._rows = _CPU_ROWS if x.is_cpu else len(x)
 
     def advance(self, depth: int, attended: list[Tensor]) -> Tensor:
         """Finish the layer before `depth` with its attention, and return this one's `qkv`."""
         if depth:
-            self.x = self._layers[depth - 1].after(self.x, torch.cat(attended).flatten(1))
+            read = join(attended, 0).flatten(1)
+            parts = zip(self.x.split(self._rows), read.split(self._rows), strict=True)
+            self.x = join([self._layers[depth - 1].after(*part) for part in parts], 0)
         return self._layers[depth].before(self.x, self._angles)
 
 

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from aram_integrations.backbones.hardware import release_freed_memory
+
 Op = Callable[[Tensor], Tensor]
 
 # oneDNN picks a weight layout for a number of rows. Cached steps have about this many.
@@ -18,11 +20,12 @@ def fuse(*layers: nn.Module) -> Op:
     """Return one function for the layers' outputs side by side. It takes over their weights."""
     plain = [layer for layer in layers if type(layer) is nn.Linear]
     if len(plain) < len(layers):  # Quantised or adapted layers bring their own kernels.
-        return lambda x: _join([layer(x) for layer in layers], dim=-1)
-    weight = _join([layer.weight.data for layer in plain], dim=0)
-    bias = None if plain[0].bias is None else _join([layer.bias.data for layer in plain], dim=0)
+        return lambda x: join([layer(x) for layer in layers], dim=-1)
+    weight = join([layer.weight.data for layer in plain], dim=0)
+    bias = None if plain[0].bias is None else join([layer.bias.data for layer in plain], dim=0)
     for layer in plain:
         del layer.weight
+    release_freed_memory()
     if not _can_prepack(weight):
         return lambda x: functional.linear(x, weight, bias)
     # The same two operators that torch.compile emits for frozen weights, with no compiler.
@@ -30,7 +33,8 @@ def fuse(*layers: nn.Module) -> Op:
     return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")
 
 
-def _join(parts: list[Tensor], dim: int) -> Tensor:
+def join(parts: list[Tensor], dim: int) -> Tensor:
+    """Concatenate, with no copy when there is one part."""
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim)
 
 

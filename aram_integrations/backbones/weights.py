@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from transformers.utils import logging
 
 from aram_integrations.backbones.checkpoint import Checkpoint
-from aram_integrations.backbones.files import WEIGHTS, fetch
+from aram_integrations.backbones.files import WEIGHTS, fetch, read_json
 from aram_integrations.backbones.hardware import free_memory
 from aram_integrations.backbones.network import PackedNetwork
 from aram_integrations.backbones.peft_adapter import apply_adapter
@@ -41,13 +42,13 @@ def load_network(
     try:
         with quiet():
             model, found = stock_class.from_pretrained(
-                folder,
+                None,
+                state_dict=_unread_weights(folder),
                 config=checkpoint.config,
                 dtype=dtype,
                 device_map={"": device},
                 key_mapping=dict(checkpoint.family.renames) or None,
                 quantization_config=_quantization(quantization, dtype),
-                use_safetensors=True,
                 ignore_mismatched_sizes=True,  # They are reported below, with the others.
                 output_loading_info=True,
             )
@@ -85,6 +86,16 @@ def quiet() -> Iterator[None]:
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()
+
+
+def _unread_weights(folder: Path) -> dict[str, Any]:
+    """Return a handle to each weight. A mapped file would stay in memory beside our fused copy."""
+    index = folder / "model.safetensors.index.json"
+    names = (
+        set(read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
+    )
+    files = [safe_open(folder / name, "pt", backend="pread") for name in sorted(names)]
+    return {key: file.get_slice(key) for file in files for key in file.offset_keys()}
 
 
 def _quantization(name: str | None, dtype: torch.dtype) -> Any:

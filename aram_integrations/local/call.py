@@ -32,6 +32,13 @@ class Call:
     conditional_prompt: str
     prior_prompt: str
     stops: tuple[str, ...]
+    quantization: str | None
+
+    @property
+    def approximations(self) -> list[str]:
+        """Name whatever can make the answer differ from the exact one."""
+        others = {"verifier": self.task.verifier, f"{self.quantization} weights": self.quantization}
+        return self.task.settings.approximations + [name for name, on in others.items() if on]
 
 
 def prepare(request: Request, model: Checkpoint, where: ModelOptions) -> Call:
@@ -82,7 +89,7 @@ def prepare(request: Request, model: Checkpoint, where: ModelOptions) -> Call:
         constraint=constraint,
         is_over=is_over,
     )
-    return Call(request, model, guidance, task, turns, text, prior_text, stops)
+    return Call(request, model, guidance, task, turns, text, prior_text, stops, where.quantization)
 
 
 def _render(model: Checkpoint, turns: Turns, window: int, budget: int) -> tuple[str, list[int]]:

@@ -72,12 +72,12 @@ def _reply(call: Call, answer: Answer) -> Reply:
 
 
 def _report(call: Call, answer: Answer, tokens: list[int]) -> dict[str, Any]:
-    request, task = call.request, call.task
+    request = call.request
     report = {
         "model": call.model.name,
         "guidance": call.guidance.name,
         "guidance_settings": str(call.guidance),
-        "approximations": task.settings.approximations + ["verifier"] * bool(task.verifier),
+        "approximations": call.approximations,
         "steps": len(answer.steps),
         "context_source": request.context.source if request.context else "none",
         "token_ids": tokens,

@@ -1,0 +1,99 @@
+"""Checkpoints with random weights at real models' sizes, and prompts of exact lengths."""
+
+import json
+import re
+import shutil
+from bisect import bisect_left
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from safetensors.torch import save_file
+
+from aram_integrations.backbones.checkpoint import open_checkpoint
+from aram_integrations.backbones.family import Family
+from aram_integrations.backbones.hardware import choose_device
+from aram_integrations.backend import Request
+from aram_integrations.messages import Context, Message, Passage
+from aram_integrations.prompting import write_turns
+
+GOLDEN = Path(__file__).parent.parent / "tests" / "golden"
+
+
+def _llada(layers: int, width: int, heads: int, mlp: int, vocabulary: int) -> dict[str, int]:
+    return {
+        "n_layers": layers,
+        "d_model": width,
+        "n_heads": heads,
+        "n_kv_heads": heads,
+        "mlp_hidden_size": mlp,
+        "embedding_size": vocabulary,
+        "vocab_size": vocabulary,
+        "max_sequence_length": 8192,
+    }
+
+
+SHAPES = {
+    "small": ("llada", _llada(8, 1024, 8, 3072, 8192)),
+    "llada-8b": ("llada", _llada(32, 4096, 32, 12288, 126464)),
+    "dream-7b": (
+        "dream",
+        {
+            "num_hidden_layers": 28,
+            "hidden_size": 3584,
+            "num_attention_heads": 28,
+            "num_key_value_heads": 4,
+            "intermediate_size": 18944,
+            "vocab_size": 152064,
+        },
+    ),
+}
+
+
+def build(shape: str, parent: Path) -> Path:
+    """Write a shape's checkpoint, unless it is there already. It never predicts an end token."""
+    folder, (family, sizes) = parent / shape, SHAPES[shape]
+    if (folder / "model.safetensors").exists():
+        return folder
+    skipped = shutil.ignore_patterns("*.safetensors", "expected.*")
+    shutil.copytree(GOLDEN / family, folder, ignore=skipped, dirs_exist_ok=True)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | sizes))
+    checkpoint = open_checkpoint(str(folder))
+    with torch.device("meta"):
+        model = getattr(transformers, checkpoint.family.stock_class)(checkpoint.config)
+    torch.manual_seed(0)
+    weights = {}
+    for name, blank in model.state_dict().items():
+        weight = torch.empty_like(blank, dtype=torch.bfloat16, device=choose_device(None))
+        weight = weight.fill_(1) if "norm" in name else weight.normal_(std=0.02)
+        if name == "lm_head.weight":
+            weight[list(checkpoint.codec.end_ids)] = 0
+        weights[own_name(name, checkpoint.family)] = weight.cpu()
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def own_name(stock_name: str, family: Family) -> str:
+    """Undo the family's renaming of a weight."""
+    for theirs, stock in family.renames.items():
+        if found := re.match(stock.replace(r"\1", r"(\d+)"), stock_name):
+            prefix = theirs.replace(r"(\d+)", "".join(found.groups())).replace("\\", "")
+            return prefix.removeprefix("^") + stock_name[found.end() :]
+    return stock_name
+
+
+def prompt_of(model: Any, length: int, prior_length: int) -> tuple[str, list[str], list[list[int]]]:
+    """Return a question and a passage whose two prompts have these lengths, and those prompts."""
+    checkpoint = open_checkpoint(str(model))
+
+    def tokens(question: int, passage: int) -> list[list[int]]:
+        context = Context(source="argument", passages=(Passage(text=" a" * passage),))
+        request = Request(messages=(Message(content="Who?" + " a" * question),), context=context)
+        both = write_turns(request, checkpoint.family.question, "prose")
+        return [checkpoint.codec.render(turns)[1] for turns in both]
+
+    question = bisect_left(range(length), prior_length, key=lambda n: len(tokens(n, 0)[1]))
+    passage = bisect_left(range(1, length), length, key=lambda n: len(tokens(question, n)[0])) + 1
+    return "Who?" + " a" * question, [" a" * passage], tokens(question, passage)
