@@ -101,7 +101,9 @@ class ModelOptions(OptionGroup):
     base_url: str | None = Field(
         default=None, description="Run on this `aram serve` server. Ends in /v1."
     )
-    api_key: SecretStr | None = Field(default=None, description="The server's API key.")
+    api_key: SecretStr | None = Field(
+        default=None, exclude=True, description="The server's API key."
+    )
     timeout: float | None = Field(
         default=None, gt=0, description="Seconds that the server may stay silent. Default: 60."
     )

@@ -26,7 +26,6 @@ from aram_integrations.serving import wire
 STREAMS = 64  # Requests that one process runs at once on one server. The rest wait their turn.
 SILENCE_SECONDS = 60.0
 PATIENCE_SECONDS = 60.0  # How long a full queue is retried.
-ATTEMPTS = 3  # For a connection that breaks before any of the answer has arrived.
 
 Result = TypeVar("Result")
 
@@ -50,6 +49,9 @@ class RemoteBackend:
         if key := wire.api_key(options):
             self._headers["Authorization"] = f"Bearer {key}"
         self._client, self._threads = _connections(self._url)
+        self._timeout = httpx.Timeout(options.timeout or SILENCE_SECONDS, connect=10.0)
+        # For a connection that breaks before any of the answer has arrived.
+        self._attempts = 1 + options.max_retries
 
     def info(self) -> ModelInfo:
         """Describe the server's model."""
@@ -67,7 +69,7 @@ class RemoteBackend:
 
     def _run(self, body: bytes, job: Job) -> None:
         try:
-            _retrying(lambda: self._relay(body, job), job.cancelled)
+            _retrying(lambda: self._relay(body, job), self._attempts, job.cancelled)
         except Exception as error:
             job.send(error)
 
@@ -98,7 +100,7 @@ class RemoteBackend:
             with self._open(path, body) as response:
                 return parse(response.read())
 
-        return _retrying(attempt, threading.Event())
+        return _retrying(attempt, self._attempts, threading.Event())
 
     @contextmanager
     def _open(self, path: str, body: bytes | None) -> Iterator[httpx.Response]:
@@ -106,7 +108,12 @@ class RemoteBackend:
         method = "GET" if body is None else "POST"
         try:
             with self._client.stream(
-                method, path, content=body, params=self._identity, headers=self._headers
+                method,
+                path,
+                content=body,
+                params=self._identity,
+                headers=self._headers,
+                timeout=self._timeout,
             ) as response:
                 if response.status_code != 200:
                     raise self._refusal(response)
@@ -137,9 +144,9 @@ class RemoteBackend:
         return ServerError(f"{status} base_url must be that of `aram serve`, and end in /v1.")
 
 
-def _retrying(attempt: Callable[[], Result], cancelled: threading.Event) -> Result:
+def _retrying(attempt: Callable[[], Result], attempts: int, cancelled: threading.Event) -> Result:
     deadline = time.monotonic() + PATIENCE_SECONDS
-    attempts_left, pause = ATTEMPTS, 0.1
+    attempts_left, pause = attempts, 0.1
     while True:
         try:
             return attempt()
@@ -190,7 +197,6 @@ def _checked_url(base_url: str) -> httpx.URL:
 def _connections(url: httpx.URL) -> tuple[httpx.Client, ThreadPoolExecutor]:
     client = httpx.Client(
         base_url=url,
-        timeout=httpx.Timeout(SILENCE_SECONDS, connect=10.0),
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=STREAMS),
         trust_env=not wire.is_loopback(url.host),  # Prompts for this machine go to no proxy.
     )

@@ -184,8 +184,7 @@ def test_a_queue_that_stays_full_is_an_error(impostor, monkeypatch):
         engine.generate(QUESTION)
 
 
-def test_a_dead_or_silent_server_is_an_error(monkeypatch):
-    monkeypatch.setattr(client, "SILENCE_SECONDS", 0.2)
+def test_a_dead_or_silent_server_is_an_error():
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         engine = Engine(base_url=f"http://me:secret@127.0.0.1:{ours.getsockname()[1]}/v1")
@@ -194,7 +193,7 @@ def test_a_dead_or_silent_server_is_an_error(monkeypatch):
         assert "secret" not in str(error.value)
         ours.listen()
         with pytest.raises(ServerError, match="stopped responding"):
-            engine.generate(QUESTION)
+            engine.generate(QUESTION, timeout=0.2)
     client._connections.cache_clear()  # A later server may get this port.
 
 
