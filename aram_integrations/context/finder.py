@@ -8,10 +8,11 @@ from typing import Any
 
 from aram_integrations.context.clues import Clues
 from aram_integrations.context.layout import find_by_layout
+from aram_integrations.context.listing import list_passages
 from aram_integrations.context.matching import find_passages, stretches
 from aram_integrations.context.passages import as_passages
 from aram_integrations.context.spans import merged
-from aram_integrations.context.variables import has_empty_slot, template_spans
+from aram_integrations.context.variables import conversation, has_empty_slot, template_spans
 from aram_integrations.errors import ContextNotFoundError, ContextWindowError
 from aram_integrations.messages import Context, ContextSource, Message, Passage, Span
 from aram_integrations.options import ContextOptions
@@ -66,13 +67,10 @@ def _place(messages: Sequence[Message], passages: tuple[Passage, ...]) -> Contex
         placed |= {match.passage.text: match.passage for match in matches}
     if not _leaves_words(messages, spans):
         return Context(source="argument", passages=passages)
-    if any(not any(item.text in text for text in placed) for item in _without(passages, placed)):
+    shown = "\n".join(placed)  # One passage may be a part of another.
+    if any(passage.text not in placed and passage.text not in shown for passage in passages):
         return Context(source="argument", spans=merged(spans), passages=passages, refill=True)
     return Context(source="argument", spans=merged(spans), passages=tuple(placed.values()))
-
-
-def _without(passages: Sequence[Passage], texts: dict[str, Passage]) -> Iterator[Passage]:
-    return (passage for passage in passages if passage.text not in texts)
 
 
 def _discover(messages: Sequence[Message], clues: Clues, options: ContextOptions) -> Context | None:
@@ -82,14 +80,14 @@ def _discover(messages: Sequence[Message], clues: Clues, options: ContextOptions
     spans = [s for item in clues.templates for s in template_spans(messages, item, known, names)]
     results = _tool_results(messages, clues, options)
     if not spans:
-        source, spans = "retriever", _retrieved(messages, clues.retrieved, clues.queries, results)
+        source, spans = "retriever", _retrieved(messages, clues.retrieved, clues, results)
     if not spans:
         source = "tool"
     # An agent can have passages in its prompt and in its tools' results, and both must go.
     spans += results
     if not spans and not any(has_empty_slot(item, names) for item in clues.templates):
         layout = find_by_layout(messages, options.context_delimiters)
-        spans = _retrieved(messages, clues.earlier, clues.queries, ())
+        spans = _retrieved(messages, clues.earlier, clues, ())
         if not spans:
             return layout
         source = "layout" if layout else "retriever"
@@ -97,21 +95,22 @@ def _discover(messages: Sequence[Message], clues: Clues, options: ContextOptions
     if not spans:
         return None
     whole = merged(spans)
-    return Context(source=source, spans=whole, passages=_passages_in(messages, whole, known))
+    return Context(source=source, spans=whole, passages=list_passages(messages, whole, known))
 
 
 def _retrieved(
     messages: Sequence[Message],
     passages: Sequence[Passage],
-    queries: Sequence[str],
+    clues: Clues,
     results: Sequence[Span],
 ) -> list[Span]:
     """Return where retrieved passages stand, outside tools' results."""
+    keep = [*clues.queries, *(text for item in clues.templates for text in conversation(item))]
     skipped = {span.message for span in results}
     spans: list[Span] = []
     for index, message in _outside_turns(messages):
         if index not in skipped and message.role != "tool":
-            matches = find_passages(message.content, passages, keep=queries)
+            matches = find_passages(message.content, passages, keep)
             spans += _as_spans(index, stretches(message.content, matches))
     return spans if _leaves_words(messages, spans) else []
 
@@ -135,14 +134,6 @@ def _tool_results(messages: Sequence[Message], clues: Clues, options: ContextOpt
 def _quotes(text: str, passages: Sequence[Passage]) -> bool:
     # A passage of a word or two could equal what a calculator says.
     return any(len(match.passage.text.split()) > 2 for match in find_passages(text, passages))
-
-
-def _passages_in(
-    messages: Sequence[Message], spans: Sequence[Span], known: Sequence[Passage]
-) -> tuple[Passage, ...]:
-    """Name the passages inside `spans`, in the prompt's order."""
-    text = "\n".join(messages[span.message].content[span.start : span.end] for span in spans)
-    return tuple({m.passage.text: m.passage for m in find_passages(text, known)}.values())
 
 
 def _outside_turns(messages: Sequence[Message]) -> Iterator[tuple[int, Message]]:

@@ -20,7 +20,9 @@ KEY_WORDS = 8  # A passage is looked up by this many words. A shorter part of it
 LONG_WORDS = 15  # So many words in a row are no chance, wherever they stand.
 REACH = 300  # How far from a passage, in characters, its punctuation or labels are looked for.
 
-_WORD = re.compile(r"\w+")
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # In Chinese and Japanese, a character counts as a word.
+_WORD = re.compile(rf"[^\W{_UNSPACED}]+|\w")
+_ASKS = re.compile(r"\?(?!\w)")  # A question may equal a title, but is no label.
 _OPENS = re.compile(r"(?:\A|[\n:>\])|=.*•#-])[ \t]*\Z")
 _CLOSES = re.compile(r"[ \t\r]*(?:\Z|[\n<\[(|.…])")
 _LABEL_WORD = re.compile(
@@ -72,7 +74,7 @@ def is_label(text: str, passages: Iterable[Passage]) -> bool:
     """Tell whether `text` only numbers or separates `passages`, or shows their metadata."""
     known = {word for passage in passages for word in _words(f"{passage.id} {passage.metadata}")}
     words = set(_words(text)) - known
-    return "?" not in text and all(map(_LABEL_WORD.fullmatch, words))
+    return not _ASKS.search(text) and all(map(_LABEL_WORD.fullmatch, words))
 
 
 def _label_start(text: str, floor: int, match: Match) -> int:

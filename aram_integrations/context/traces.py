@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 from aram_integrations.context.passages import read_documents
 from aram_integrations.messages import Passage
 
-RETRIEVALS = 8  # For each thread or task.
+RETRIEVALS = 32  # For each thread or task.
 TOOL_RESULTS = 4096
 
 Note = TypeVar("Note")
@@ -71,9 +71,10 @@ def recall_retrievals(texts: Sequence[str]) -> tuple[list[Passage], list[Passage
     retrievals = _retrievals.get()
     asked = [item for item in retrievals if any(item.query in text for text in texts)]
     earlier = read_documents(document() for item in asked for document in item.documents)
-    new = []
-    for item in [*asked, *retrievals]:
-        new += item.unseen
+    new = [passage for item in asked for passage in item.unseen]
+    for item in retrievals:
+        # A search for something else may be another request's, so its metadata stays behind.
+        new += [Passage(text=passage.text) for passage in item.unseen]
         item.unseen = []
     return new, earlier, [item.query for item in asked]
 
@@ -83,9 +84,9 @@ _tool_results: OrderedDict[int, None] = OrderedDict()
 _tool_results_lock = threading.Lock()
 
 
-def note_retrieval_result(tool: str | None, result: str) -> None:
-    """Record that `tool` ran a retriever to produce `result`."""
-    key = hash((tool, result.strip()))
+def note_retrieval_result(call: str | None, result: str) -> None:
+    """Record that a tool ran a retriever. `call` is the call's id if known, or the tool's name."""
+    key = hash((call, result.strip()))
     with _tool_results_lock:
         _tool_results[key] = None
         _tool_results.move_to_end(key)
@@ -93,6 +94,6 @@ def note_retrieval_result(tool: str | None, result: str) -> None:
             _tool_results.popitem(last=False)
 
 
-def is_retrieval_result(tool: str | None, result: str) -> bool:
-    """Tell whether `tool` was seen to run a retriever and return `result`."""
-    return hash((tool, result.strip())) in _tool_results
+def is_retrieval_result(call: str | None, result: str) -> bool:
+    """Tell whether a call, or a tool, was seen to run a retriever and return `result`."""
+    return hash((call, result.strip())) in _tool_results

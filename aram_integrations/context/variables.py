@@ -38,6 +38,13 @@ def has_empty_slot(template: Template, more: Collection[str]) -> bool:
     )
 
 
+def conversation(template: Template) -> Iterator[str]:
+    """Yield the template's question and history, unless someone has built a prompt in them."""
+    for name, value in template.variables.items():
+        if _CONVERSATION_NAME.search(name.lower()):
+            yield from (text for text in (value.text, *value.items) if "\n" not in text)
+
+
 def template_spans(
     messages: Sequence[Message],
     template: Template,
@@ -53,7 +60,7 @@ def template_spans(
             continue
         spans = [
             Span(message=index, start=offset + start, end=offset + end)
-            for text, ranges in zip(texts, _slots(template, name, texts), strict=True)
+            for text, ranges in zip(texts, _slots(template, name, texts, retrieved), strict=True)
             for index, offset in (_homes(text, messages) if ranges else ())
             for start, end in ranges
         ]
@@ -69,7 +76,9 @@ def _holds_only(name: str, text: str, retrieved: Sequence[Passage]) -> bool:
     return not others and is_label(f"{text[:start]} {text[end:]}", (m.passage for m in found))
 
 
-def _slots(template: Template, name: str, texts: Sequence[str]) -> list[list[Range]]:
+def _slots(
+    template: Template, name: str, texts: Sequence[str], retrieved: Sequence[Passage]
+) -> list[list[Range]]:
     """Return, for each of `texts`, the ranges that the variable filled."""
     value = template.variables[name]
     others = [*template.wording]
@@ -77,14 +86,15 @@ def _slots(template: Template, name: str, texts: Sequence[str]) -> list[list[Ran
         if other_name != name and not names_context(other_name):
             others += [other.text, *other.items]
     slots = [_verbatim(value.text, text, others) for text in texts]
-    if template.render and sum(map(len, slots)) != 1:
+    if template.render and (sum(map(len, slots)) != 1 or value.text in others):
         marked = template.render(name, MARKER)
         if len(marked) == len(texts):
             return [_differences(text, copy) for text, copy in zip(texts, marked, strict=True)]
     if any(slots):
         return slots
     # The template looped over the value, escaped it or filtered it.
-    parts = [Passage(text=part) for part in value.items or [value.text]]
+    known = {passage.text: passage for passage in reversed(retrieved)}
+    parts = [known.get(part) or Passage(text=part) for part in value.items or [value.text]]
     return [stretches(text, find_passages(text, parts, others)) for text in texts]
 
 

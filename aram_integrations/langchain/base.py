@@ -44,7 +44,7 @@ class LangChainAdapter(Adapter):
 
     @property
     def _identifying_params(self) -> dict[str, Any]:
-        return self.select(Options).model_dump(mode="json", exclude={"api_key"})
+        return self.select(Options).model_dump(mode="json")
 
     def get_token_ids(self, text: str) -> list[int]:
         """Return the model's own tokens for `text`."""

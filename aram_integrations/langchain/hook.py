@@ -89,8 +89,10 @@ class Watcher(BaseCallbackHandler):
 
     def on_tool_end(self, output: Any, **event: Any) -> None:
         if (run := self.runs.pop(event["run_id"], None)) and run.retrieves:
-            result = output.text if isinstance(output, ToolMessage) else output
-            note_retrieval_result(run.inputs, str(result))
+            if isinstance(output, ToolMessage):
+                note_retrieval_result(output.tool_call_id, str(output.text))
+            else:
+                note_retrieval_result(run.inputs, str(output))
 
     def on_chain_error(self, error: BaseException, **event: Any) -> None:
         self.runs.pop(event["run_id"], None)
@@ -124,8 +126,9 @@ class Watcher(BaseCallbackHandler):
             wording=tuple(_wording(prompt)),
         )
         self.templates.append(template)
+        note = template, _documents(inputs)
         for text, owner in written:
-            _rendered.attach(text, (template, _documents(inputs)), owner)
+            _rendered.attach(text, note, owner)
 
 
 class _WatcherSource:
@@ -145,9 +148,12 @@ def clues_for(prompt: Sequence[BaseMessage | str], manager: Any) -> Clues:
     """Return what the hook saw before a model call. `manager` is the call's callback manager."""
     texts = [_text(item) for item in prompt]
     new, earlier, queries = recall_retrievals(texts)
-    noted = [note for text in texts if (note := _rendered.get(text))]
-    templates = list({id(template): template for template, _ in noted}.values())
-    documents = [item for _, items in noted for item in items]
+    noted = {id(note[0]): note for text in texts if (note := _rendered.get(text))}
+    # A constant message is one string in every request, so all of a template's must be here.
+    present = set(map(id, texts))
+    ours = [note for note in noted.values() if present.issuperset(map(id, note[0].texts))]
+    templates = [template for template, _ in ours]
+    documents = [item for _, items in ours for item in items]
     # A stream gets no run manager, but the chain around it has left its own in the config.
     manager = manager if hasattr(manager, "handlers") else ensure_config().get("callbacks")
     for watcher in getattr(manager, "handlers", ()):
@@ -173,7 +179,12 @@ def _templates(watcher: Watcher, parent: UUID | None, texts: Sequence[str]) -> l
     inputs = run.inputs if (run := watcher.runs.get(parent)) else None
     if not isinstance(inputs, Mapping):
         return []
-    return [Template(_variables(values)) for values in inputs.get("input_list", [inputs])]
+    listed = inputs.get("input_list")
+    return [
+        Template(_variables({n: v for n, v in values.items() if isinstance(v, str | list)}))
+        for values in (listed if isinstance(listed, list) else [inputs])
+        if isinstance(values, Mapping)
+    ]
 
 
 def _documents(value: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any, Self
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseLLM, LanguageModelInput
 from langchain_core.outputs import Generation, GenerationChunk, LLMResult
+from langchain_core.prompt_values import PromptValue
 from langchain_core.runnables import Runnable, RunnableConfig
 from pydantic import PrivateAttr
 
@@ -21,6 +22,7 @@ from aram_integrations.langchain.base import (
     overflow,
     reply_metadata,
 )
+from aram_integrations.langchain.messages import to_messages
 from aram_integrations.reply import Chunk, Reply
 
 _RUN_KEYWORDS = ("tags", "metadata", "run_name", "run_id")
@@ -81,6 +83,11 @@ class ARAMLLM(LangChainAdapter, BaseLLM):
     ) -> AsyncIterator[str]:
         """Yield the answer's text as it settles."""
         return super().astream(input, config, **hiding_key(kwargs))
+
+    def _convert_input(self, model_input: LanguageModelInput) -> PromptValue:
+        prompt = super()._convert_input(model_input)
+        to_messages(prompt.to_messages())  # Refuses an image, which flattening would drop.
+        return prompt
 
     def _for_call(self, prompts: Sequence[str], manager: Any, kwargs: Mapping[str, Any]) -> Self:
         """Return a copy that knows the call, since `BaseLLM` keys its cache on the model alone."""

@@ -71,7 +71,8 @@ def with_tool_results(
             parts = artifact.values() if isinstance(artifact, dict) else ()
             carried = [item for value in [artifact, *parts] for item in documents_in(value)]
             documents += carried
-            if carried or is_retrieval_result(ours.name, ours.content):
+            names = getattr(message, "tool_call_id", None), ours.name
+            if carried or any(is_retrieval_result(name, ours.content) for name in names):
                 results[index] = 0
     return replace(
         clues, tool_results=results, retrieved=[*read_documents(documents), *clues.retrieved]

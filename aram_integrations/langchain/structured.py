@@ -50,7 +50,9 @@ def keeping_raw(model: Runnable[Any, Any], parser: Parser) -> Runnable[Any, Any]
     parse = itemgetter("raw") | parser
     parsed = RunnablePassthrough.assign(parsed=parse, parsing_error=lambda _: None)
     failed = RunnablePassthrough.assign(parsed=lambda _: None)
-    return RunnableMap(raw=model) | parsed.with_fallbacks([failed], exception_key="parsing_error")
+    # The model comes first, since only the first step gets a call's keywords.
+    raw = model | RunnableMap(raw=RunnablePassthrough())
+    return raw | parsed.with_fallbacks([failed], exception_key="parsing_error")
 
 
 def response_schema(response_format: Any) -> dict[str, Any] | None:

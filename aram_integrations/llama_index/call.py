@@ -24,8 +24,9 @@ def engine_arguments(
 ) -> dict[str, Any]:
     """Return the prompt, the clues to its passages, and the form that LlamaIndex will parse."""
     prompt = to_messages(messages)
-    _, implied = carried(messages)
-    if pattern := react_pattern(prompt):
+    templates, implied = carried(messages)
+    # An agent uses no template. In one, such a header is a passage about agents.
+    if not templates and (pattern := react_pattern(prompt)):
         implied = {"regex": pattern}
     if any(call.get(name, getattr(model, name, None)) for name in _CONSTRAINTS):
         implied = {}  # The caller's own constraint wins.

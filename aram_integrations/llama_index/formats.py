@@ -18,7 +18,7 @@ from aram_integrations.messages import Message
 
 Schema = dict[str, Any]
 
-_TEXT = {"type": "string"}
+_TEXT: Schema = {"type": "string"}
 _NO_PASSAGES = {"context": ()}  # A list of choices or tools is laid out like passages.
 _CHOICE_COUNT = re.compile(r"\(1 to (\d{1,6})\)")
 _REACT_TOOL = re.compile(r"^> Tool Name: (\S+)\n(?:(?!> Tool Name: ).*\n)*?Tool Args: (.+)$", re.M)
@@ -40,7 +40,7 @@ def parser_keywords(parser: object, values: Mapping[str, Any]) -> dict[str, Any]
         return _NO_PASSAGES | {"json_schema": schema}
     if isinstance(parser, SubQuestionOutputParser) and "tools_str" in values:
         names = list(json.loads(values["tools_str"]))
-        question = _object(sub_question=_TEXT, tool_name={"enum": names})
+        question = _object(sub_question=_TEXT | {"minLength": 1}, tool_name={"enum": names})
         return _NO_PASSAGES | {"json_schema": _object(items=_some(question))}
     return {}
 

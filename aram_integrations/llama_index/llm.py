@@ -50,6 +50,11 @@ class ARAM(Adapter, StructuredPrediction, FunctionCallingLLM):
         with suppress(ARAMError):  # The first call reports it.
             self._info()
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # LlamaIndex has passed every field to the constructor, which would overrule a server's.
+        self.__pydantic_fields_set__ = state["__pydantic_fields_set__"]
+
     @classmethod
     def class_name(cls) -> str:
         return "ARAM"
