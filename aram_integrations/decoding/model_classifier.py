@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain, groupby
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -40,7 +41,7 @@ def wrap(source: Any) -> Classifier:
         case Pipeline():
             return ModelClassifier(source.model, source.tokenizer)
         case PreTrainedModel() if source.name_or_path:
-            return ModelClassifier(source, _load_tokenizer(source.name_or_path))
+            return ModelClassifier(source, _load_tokenizer(fetch(source.name_or_path, SMALL_FILES)))
         case (PreTrainedModel() as model, PreTrainedTokenizerBase() as tokenizer):
             return ModelClassifier(model, tokenizer)
         case PreTrainedModel() | tuple():
@@ -74,7 +75,7 @@ class ModelClassifier(Classifier):
             raise ModelError(f"Cannot load the classifier {name}: {error}") from error
         if missing := report["missing_keys"]:
             raise ModelError(f"{name} is not a trained classifier: it lacks {min(missing)}.")
-        return cls(model.to(device), _load_tokenizer(name))
+        return cls(model.to(device), _load_tokenizer(folder))
 
     def check(self, label: str, first_order: bool) -> None:
         self._index(label)
@@ -195,15 +196,14 @@ class _Spelling:
         return list(encoded.input_ids)
 
 
-def _load_tokenizer(name: str) -> Any:
-    folder = fetch(name, SMALL_FILES)
+def _load_tokenizer(folder: Path) -> Any:
     try:
         with quiet():
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        raise ModelError(f"Cannot load the tokenizer of the classifier {name}: {error}") from error
+        raise ModelError(f"Cannot load the classifier's tokenizer in {folder}: {error}") from error
     # Without its files, transformers builds a tokenizer to which every word is unknown.
     files = ("tokenizer.json", *tokenizer.vocab_files_names.values())
     if not any((folder / file).is_file() for file in files):
-        raise ModelError(f"The classifier {name} has no tokenizer. Save one beside its weights.")
+        raise ModelError(f"The classifier in {folder} has no tokenizer. Save one there.")
     return tokenizer

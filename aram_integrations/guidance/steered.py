@@ -59,8 +59,8 @@ class Steered(Guidance):
         )
         self._require(
             not (isinstance(source, str) and source.startswith(_IN_MEMORY)),
-            "a classifier in memory cannot travel as text. Pass the guidance object itself, or "
-            "save the classifier and name its folder",
+            "a classifier in memory cannot travel as text. Save it and name its folder, or run "
+            "the guidance object in this process",
         )
         self._require(self.gamma >= 0, "gamma is 0 or more")
         self._require(
