@@ -35,7 +35,7 @@ def add_options(
 
 def read_options(args: argparse.Namespace, *groups: type[OptionGroup]) -> dict[str, Any]:
     """Return the checked values of those options of `groups` that the user gave."""
-    values = {}
+    values: dict[str, Any] = {}
     for group in groups:
         names = [name for name in group.model_fields if _PREFIX + name in args]
         checked = group(**{name: getattr(args, _PREFIX + name) for name in names})

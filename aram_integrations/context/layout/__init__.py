@@ -7,8 +7,10 @@ out of a stretch: a passage left in the prior weakens guidance, but a lost quest
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 
 from aram_integrations.context.layout import words
 from aram_integrations.context.layout.lines import GLANCE, is_request, read_lines
@@ -121,5 +123,6 @@ def _is_mention(body: str) -> bool:
 
 
 def _passages(page: Page, span: Span) -> list[str]:
-    lines = [line for line in page.lines if line.end > span.start and line.start < span.end]
-    return split_passages(page.text, lines, span.start, span.end)
+    first = bisect_right(page.lines, span.start, key=attrgetter("end"))
+    last = bisect_left(page.lines, span.end, key=attrgetter("start"))
+    return split_passages(page.text, page.lines[first:last], span.start, span.end)

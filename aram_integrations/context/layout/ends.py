@@ -37,8 +37,12 @@ def open_end(
     """
     end = len(lines) if question is None else question
     start = _last_item(lines, first, end)
-    section = next((at for at in range(start + 1, end) if _starts_section(lines, at)), end)
-    marks = [at for at in range(start + 1, end) if lines[at].kind is Kind.END and not lines[at].tag]
+    later = range(start + 1, end)
+    own = (
+        at for at in later if _starts_section(lines, at) or _is_sibling(lines[first - 1], lines[at])
+    )
+    section = next(own, end)
+    marks = [at for at in later if lines[at].kind is Kind.END and not lines[at].tag]
     if marks and marks[-1] < section:
         return marks[-1]
     has_section = section < end
@@ -48,19 +52,30 @@ def open_end(
     if asked and asked.sure:
         repeats = end > start + 1 and lines[end - 1].text == asked.text
         return _before_own_text(lines, start, end - 1) if repeats else end
-    if (bare := _bare_question(lines, start, end)) is not None:
+    if (bare := _bare_question(lines, start, end, bool(asked))) is not None:
         return _before_own_text(lines, start, bare)
     return end if asked or any(is_request(line.rest) for line in lines[end:]) else None
 
 
-def _bare_question(lines: Sequence[Line], first: int, end: int) -> int | None:
+def _is_sibling(opener: Line, line: Line) -> bool:
+    """Whether a heading is of the passages' own level, and of a kind that prompts have."""
+    level = opener.text.partition(" ")[0]
+    if opener.kind is not Kind.LABEL or level.strip("#") or not line.text.startswith(level + " "):
+        return False
+    return line.kind in (Kind.SECTION, Kind.ANSWER) and not line.name.endswith("history")
+
+
+def _bare_question(lines: Sequence[Line], first: int, end: int, elsewhere: bool) -> int | None:
     """Return where a question without a label starts, in the last lines before `end`."""
     top = _paragraph(lines, first, end - 1)
     for at in range(top, end):
         asks = is_request(lines[at].text) or (lines[at].gap and "? " in lines[at].text[:200])
         if at > first and asks and not any(line.kind is Kind.ANSWER for line in lines[at:end]):
             return top if top > first and words.PERSONAL.match(lines[top].text) else at
-    return None
+    # Words on their own after a finished sentence, as typed into a search box.
+    last, above = lines[end - 1], lines[end - 2]
+    is_query = end - 1 > first and last.gap and len(last.text) < 100 and last.text[-1].isalnum()
+    return end - 1 if is_query and above.text.endswith(".") and not elsewhere else None
 
 
 def _last_item(lines: Sequence[Line], first: int, end: int) -> int:
@@ -115,7 +130,13 @@ def _block(lines: Sequence[Line]) -> Sequence[Line]:
 
 def _is_own_text(lines: Sequence[Line], index: int) -> bool:
     line = lines[index]
-    return is_instruction(line.text) or _is_cue(lines, index) or _starts_section(lines, index)
+    is_short = line.gap and len(line.text) < 160
+    sentences = words.SENTENCE_END.split(line.text) if is_short else [line.text]
+    return (
+        any(map(is_instruction, sentences))
+        or _is_cue(lines, index)
+        or _starts_section(lines, index)
+    )
 
 
 def _is_cue(lines: Sequence[Line], index: int) -> bool:
@@ -132,6 +153,8 @@ def _before_own_text(lines: Sequence[Line], first: int, end: int) -> int:
         line, top = lines[end - 1], _paragraph(lines, first, end - 1)
         if (line.kind is Kind.RULE and line.name != "```") or _is_own_text(lines, end - 1):
             end -= 1
+        elif line.gap and line.text.endswith(":") and len(line.text) < 80:
+            end -= 1  # A label that we do not know, of what follows.
         elif top > first and (_is_own_text(lines, top) or _heads_orders(lines[top])):
             end = top
         elif top - 1 > first and lines[top - 1].bare and _heads_orders(lines[top - 1]):
@@ -143,7 +166,7 @@ def _before_own_text(lines: Sequence[Line], first: int, end: int) -> int:
 
 def _heads_orders(line: Line) -> bool:
     """Whether a label, as the last thing before the question, brings in instructions."""
-    shouts = line.text[: line.value - line.start].isupper()
+    shouts = line.text[: line.value - line.start].isupper() or line.name == "remember"
     return line.kind is Kind.SECTION and (shouts or bool(words.ORDERS_NAME.search(line.name)))
 
 

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
+from typing import NamedTuple
 
 from aram_integrations.context.layout import words
 
@@ -14,6 +15,8 @@ from aram_integrations.context.layout import words
 GLANCE = 600
 
 _LINE = re.compile(r"[^\s\ufeff][^\r\n]*")
+_COLON = re.compile(r":\**(?:\s+|$)")
+_WORD = re.compile(r"[\u3040-\u9fff]|(?<!\S)\W?[^\W\d_]++(?![=(/_])")  # Not code, nor a path.
 _BLANK = re.compile(r"\n[^\S\n]*\n|\r\r")
 
 
@@ -57,6 +60,13 @@ class Line:
     def rest(self) -> str:
         """The start of what follows the label."""
         return self.text[self.value - self.start :]
+
+
+class _Label(NamedTuple):
+    kind: Kind
+    name: str
+    length: int
+    vague: bool
 
 
 _NAMES = (
@@ -103,7 +113,7 @@ def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 def _inner_labels(line: str) -> list[int]:
     if line.count(":") < 2 and line.find(":") < 12:
         return []
-    labelled = _label(line[:GLANCE])[0] in (Kind.LABEL, Kind.QUESTION)
+    labelled = _label(line[:GLANCE]).kind in (Kind.LABEL, Kind.QUESTION)
     found = words.INNER_LABEL.finditer(line, line.find(":") if labelled else 0)
     return [label.start() for label in found if labelled or not label["loose"]]
 
@@ -114,7 +124,7 @@ def _tag_edges(line: str) -> Iterator[int]:
     mentioned = -1
     for tag in chain(words.TAG.finditer(line), words.SQUARE_END.finditer(line)):
         after = words.AFTER_MENTION.match(line[tag.end() : tag.end() + 20])
-        if after and tag[0][1] != "/":
+        if after and not tag["close"]:
             mentioned = tag.end() + after.end()
         if tag.start() > mentioned and _named(_plain(tag["name"]))[0] is not Kind.TEXT:
             yield from tag.span()
@@ -128,7 +138,7 @@ def _classify(text: str, start: int, end: int, *, gap: bool, inner: bool) -> Lin
     elif marker := tag or words.SQUARE_END.fullmatch(head):
         name, length = _plain(marker["name"]), len(head)
         kind, vague = _named(name)
-        if not tag or tag["close"]:
+        if marker["close"]:
             kind = Kind.TEXT if kind is Kind.TEXT else Kind.END
     elif item := words.NUMBERED.match(head) or words.BRACKETED.match(head):
         kind, name, length = Kind.ITEM, item["name"].lower(), item.end()
@@ -138,31 +148,43 @@ def _classify(text: str, start: int, end: int, *, gap: bool, inner: bool) -> Lin
     return Line(start, end, start + length, head, kind, name, number, vague, bool(tag), inner, gap)
 
 
-def _label(head: str) -> tuple[Kind, str, int, bool]:
-    """Return the kind, name and length of the label that a line starts with, and if it is vague."""
-    label = words.LABEL.match(head)
+def _label(head: str) -> _Label:
+    """Return the label that a line starts with."""
+    label = words.DASHED_LABEL.match(head) or words.LABEL.match(head)
     name = _plain(label["name"]) if label else ""
+    marked = label is not None and label[0].strip() != label["name"]
     if label:
         kind, vague = _named(name)
-        marked = bool(label["lead"]) or ":" in label[0] or "：" in label[0]  # noqa: RUF001
-        if kind is not Kind.TEXT and (marked or head.isupper() or name.count(" ") < 2):
-            return kind, name, label.end(), vague
-    clause, colon, rest = head.partition(": ") if ": " in head else head.rpartition(":")
-    if colon and (colon == ": " or not rest.strip("* ")):
-        length = len(head) - len(rest.lstrip("* "))
-        sentence = words.SENTENCE_END.split(clause)[-1].strip("* ")
+        if kind is Kind.LABEL and words.DESCRIBES.match(head, label.end()):
+            return _Label(Kind.TEXT, "", 0, False)
+        if kind is not Kind.TEXT and (marked or head.isupper() or name.count(" ") < 3):
+            return _Label(kind, name, label.end(), vague or bool(words.LISTED.match(head)))
+    if clause := _clause(head):
+        return clause
+    if label and marked and words.QUALIFIED_NAME.fullmatch(name) and not words.ORDER.match(name):
+        return _Label(Kind.LABEL, name, label.end(), vague=label.end() < len(head))
+    return _Label(Kind.TEXT, "", 0, False)
+
+
+def _clause(head: str) -> _Label | None:
+    """Return the words up to a colon, if they bring in passages or the question."""
+    for colon in islice(_COLON.finditer(head), 3):
+        sentence = words.SENTENCE_END.split(head[: colon.start()])[-1].strip("* ")
         asks = words.ASKS.search(sentence)
-        lead = words.LEAD_IN.search(sentence)
-        vague_lead = lead or words.VAGUE_LEAD_IN.search(sentence)
-        # "Given the context, answer the question:" brings in the question, and no passages.
-        if asks and (not vague_lead or _ends_on_question(sentence, vague_lead, asks)):
-            return Kind.QUESTION, "asks", length, False
-        if vague_lead:
-            return Kind.LEAD_IN, sentence.lower(), length, not lead
-    if label and words.QUALIFIED_NAME.fullmatch(name) and not words.ORDER.match(name):
-        if label["lead"] or ":" in label[0]:
-            return Kind.LABEL, name, label.end(), label.end() < len(head)
-    return Kind.TEXT, "", 0, False
+        clear = words.LEAD_IN.search(sentence)
+        lead = clear or words.VAGUE_LEAD_IN.search(sentence)
+        if asks and (not lead or _ends_on_question(sentence, lead, asks)):
+            return _Label(Kind.QUESTION, "asks", colon.end(), False)
+        if lead and _is_addressed(sentence, ends_line=colon.end() == len(head)):
+            return _Label(Kind.LEAD_IN, sentence.lower(), colon.end(), vague=not clear)
+    return None
+
+
+def _is_addressed(sentence: str, *, ends_line: bool) -> bool:
+    """Whether a sentence that names passages hands them over, rather than asks about them."""
+    if re.match(r"(?i)(?:which|what|can you|could you|i need)\b", sentence):
+        return "answer" in sentence
+    return ends_line or len(sentence) < 200
 
 
 def _ends_on_question(sentence: str, lead: re.Match[str], asks: re.Match[str]) -> bool:
@@ -199,9 +221,7 @@ def is_request(text: str) -> bool:
     return ends_asking or bool(words.REQUEST.match(text))
 
 
-def is_prose(text: str, least: int = 3) -> bool:
-    """Whether some line has `least` words, or as much text in a script without spaces."""
-    return any(
-        len(re.findall(r"(?<!\S)\W?[^\W_]+(?![=(/\w])|[\u3040-\u9fff]{2}", line)) >= least
-        for line in words.TAG.sub(" ", text).splitlines()
-    )
+def is_prose(text: str, least: int) -> bool:
+    """Whether some line has `least` words, or is a row of a table."""
+    rows = words.TAG.sub(" ", text).splitlines()
+    return any(len(_WORD.findall(row)) >= least or row.count("|") > 2 for row in rows)

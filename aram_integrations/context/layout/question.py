@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from aram_integrations.context.layout import words
 from aram_integrations.context.layout.lines import Kind, Line, is_request
@@ -47,11 +48,12 @@ def asked_before(lines: Sequence[Line], offset: int) -> Asked | None:
         if lines[at].kind is Kind.QUESTION and not words.SPEAKER_NAME.fullmatch(lines[at].name):
             text = said(lines, at)
             if text and not is_answered(lines, at) and not words.PLACEHOLDER.match(text):
-                return Asked(text, sure=lines[at].name != "asks" or is_request(text))
+                is_history = at > 0 and "history" in lines[at - 1].name
+                return Asked(text, sure=is_request(text) and not is_history)
             return None
     for at in reversed(above[-NEARBY:]):
         text = lines[at].text[: offset - lines[at].start]
-        sets_task = words.TASK.search(text) and "question" not in text.lower()
+        sets_task = words.TASK.search(text) and not words.MANNER.search(text)
         if "?" in text or sets_task:
             return Asked(text, sure=False)
     return None
@@ -86,10 +88,12 @@ def _is_quoted(lines: Sequence[Line], index: int) -> bool:
     if not is_answered(lines, index) and (lines[index].bare or lines[index].name == "asks"):
         return False
     answered, closed = is_answered(lines, index), False
-    for line in lines[index + 1 :]:
+    for above, line in pairwise(lines[index:]):
         if line.kind is Kind.TEXT:
             asks = is_request(line.text)
-            if (closed and (asks or answered)) or (answered and asks and line.gap):
+            if (closed and (asks or answered)) or (
+                answered and asks and (line.gap or above.text[-1] == ":")
+            ):
                 return True
         closes = line.kind in (Kind.RULE, Kind.END) or line.text.endswith(words.QUOTES)
         closed = closed or closes

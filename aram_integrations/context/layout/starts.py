@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from aram_integrations.context.layout import words
-from aram_integrations.context.layout.lines import Kind, Line, is_instruction
+from aram_integrations.context.layout.lines import Kind, Line, is_instruction, is_request
 from aram_integrations.context.layout.question import is_answered, said
 
 # Places tried for each kind of evidence. A bound keeps the search linear.
@@ -47,18 +47,36 @@ def implied_starts(lines: Sequence[Line], mentioned: bool) -> Iterator[Start]:
     for at in _openers(lines, own)[:_TRIES]:
         if lines[at].kind is not Kind.QUESTION and (start := _after(lines, at, unsure=True)):
             yield start
+    if start := _near_mention(lines, own, mentioned):
+        yield start
+    set_off = next((at for at in own if _is_set_off(lines, at)), None)
+    if set_off is not None and (start := _at(lines, set_off, None, unsure=True)):
+        yield start
+
+
+def _near_mention(lines: Sequence[Line], own: Sequence[int], mentioned: bool) -> Start | None:
+    """Return the start of unmarked passages, below or above an instruction that speaks of them."""
     mention = next((at for at in own if _mentions(lines[at])), None)
     if mention is not None and not words.LOOKS_BACK.search(lines[mention].text):
-        if start := _after_promise(lines, mention):
-            yield Start(start.line, start.offset, None, start.rule, needs_question=not start.rule)
-    elif mention or mentioned:
-        at = _skip_instructions(lines, 0)
-        if at < (mention or len(lines)) and (start := _at(lines, at, None, mention is None)):
-            yield start
+        start = _after_promise(lines, mention)
+        return start and replace(start, needs_question=not start.rule)
+    top = _skip_instructions(lines, 0)
+    if mention is None:
+        return _at(lines, top, None, unsure=True) if mentioned else None
+    return _at(lines, top, None, unsure=False) if top < mention else None
+
+
+def _is_set_off(lines: Sequence[Line], at: int) -> bool:
+    """Whether a rule or a numbered list starts here, with only "Answer ..." or nothing above."""
+    if at and not lines[at - 1].text.lower().startswith("answer "):
+        return False
+    return lines[at].kind is Kind.RULE or lines[at].text.startswith("1. ")
 
 
 def _promises(line: Line) -> bool:
-    return line.kind is Kind.TEXT and bool(words.PROMISE.search(line.text)) and _is_own(line)
+    only_if = line.text.startswith(("If ", "When ", "You may ")) and " below," not in line.text
+    promise = line.kind is Kind.TEXT and words.PROMISE.search(line.text)
+    return bool(promise) and _is_own(line) and not only_if
 
 
 def _mentions(line: Line) -> bool:
@@ -69,7 +87,7 @@ def _mentions(line: Line) -> bool:
 def _is_own(line: Line) -> bool:
     """Whether a line that speaks of passages does so to the model."""
     sentences = words.SENTENCE_END.split(line.text)
-    return any(map(is_instruction, sentences)) or line.text.rstrip(".").endswith("below")
+    return any(map(is_instruction, sentences)) or bool(words.PRESENTS.match(line.text))
 
 
 def _own_lines(lines: Sequence[Line]) -> list[int]:
@@ -92,17 +110,19 @@ def _openers(lines: Sequence[Line], own: Sequence[int]) -> list[int]:
 
 def _after_examples(lines: Sequence[Line], own: Sequence[int]) -> int:
     """Return the line after the last worked example. An FAQ in a passage is not one."""
-    openers, first = _openers(lines, own), 0
+    openers, first, done = _openers(lines, own), 0, 0
     for answer in (at for at in own if lines[at].kind is Kind.ANSWER and said(lines, at)):
         low, high = bisect_left(openers, first), bisect_left(openers, answer)
         if low >= high:
-            first = max(first, answer + 1)
+            done = answer + 1
             continue
         top = openers[low]
         again = (at for at in openers[high : high + 2] if _is_repeat(lines[top], lines[at]))
         if (following := next(again, None)) is not None:
             first = following
-        elif any(words.EXAMPLE.search(line.text) for line in lines[max(first, top - 3) : top + 1]):
+        elif any(
+            words.EXAMPLE.search(line.text) for line in lines[max(first, done, top - 3) : top + 1]
+        ):
             first = answer + 1
         else:
             break
@@ -143,6 +163,8 @@ def _after(lines: Sequence[Line], at: int, *, unsure: bool) -> Start | None:
     rule = lines[at - 1].name if at and lines[at - 1].kind is Kind.RULE else ""
     if line.tag:
         return Start(at, line.end, line, needs_question=unsure)
+    if line.name == "[" and unsure and at and (line.number > 1 or lines[at - 1].text[-1] == ":"):
+        return None  # A list of something else.
     if line.kind is Kind.ITEM or _repeats(lines, at):
         return Start(at, line.start, line, rule if line.number else "", unsure)
     if not line.bare:
@@ -150,7 +172,14 @@ def _after(lines: Sequence[Line], at: int, *, unsure: bool) -> Start | None:
     following = at + 1
     if line.kind is Kind.LEAD_IN or (following < len(lines) and _mentions(lines[following])):
         following = _skip_instructions(lines, following)
+    if line.kind is Kind.LEAD_IN and _asks_then_labels(lines[following : following + 2]):
+        return None
     return _at(lines, following, line, unsure)
+
+
+def _asks_then_labels(pair: Sequence[Line]) -> bool:
+    """Whether the question comes next, and the passages have a label of their own after it."""
+    return len(pair) == 2 and is_request(pair[0].text) and pair[1].kind is Kind.LABEL
 
 
 def _repeats(lines: Sequence[Line], at: int) -> bool:
@@ -168,7 +197,10 @@ def _after_promise(lines: Sequence[Line], at: int) -> Start | None:
         if lines[following].gap or lines[following].kind is not Kind.TEXT:
             break
     # With no blank line before them, passages are hard to tell from more instructions.
-    return _at(lines, top, None, top < len(lines) and not lines[top].gap)
+    if top + 1 < len(lines) and not lines[top].gap and lines[top].text.count(" ") < 5:
+        top += lines[top + 1].gap
+    unsure = top < len(lines) and not lines[top].gap and not words.PRESENTS.match(lines[at].text)
+    return _at(lines, top, None, unsure)
 
 
 def _opens(lines: Sequence[Line], at: int) -> bool:
@@ -205,10 +237,9 @@ def _at(lines: Sequence[Line], at: int, opener: Line | None, unsure: bool) -> St
             while at + 1 < len(lines) and lines[at + 1].text.startswith(("```", '"""')):
                 at += 1
             inside = lines[at + 1] if at + 1 < len(lines) else None
-            if inside and inside.kind is Kind.LABEL and inside.bare and not inside.tag:
-                if not inside.vague and not _repeats(lines, at + 1):
-                    at, opener = at + 2, inside
-                    continue
+            if inside and _is_title(lines, at + 1) and not inside.vague and not inside.tag:
+                at, opener = at + 2, inside
+                continue
             if inside is None or (inside.kind is Kind.RULE and inside.name == line.name):
                 break
             return Start(at + 1, inside.start, opener, lines[at].name, unsure)
@@ -225,6 +256,10 @@ def _at(lines: Sequence[Line], at: int, opener: Line | None, unsure: bool) -> St
         else:
             return Start(at, line.start, opener, needs_question=unsure)
     return None
+
+
+def _is_title(lines: Sequence[Line], at: int) -> bool:
+    return lines[at].kind is Kind.LABEL and lines[at].bare and not _repeats(lines, at)
 
 
 def _is_open_question(lines: Sequence[Line], at: int) -> bool:

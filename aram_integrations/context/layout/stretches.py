@@ -35,8 +35,14 @@ def find_stretches(page: Page, starts: Iterable[Start]) -> list[Stretch]:
     """Return the stretches of the first of `starts` that turns out to hold passages."""
     for start in starts:
         tagged = start.opener is not None and start.opener.tag
-        found = _elements(page, start) if tagged else [_section(page, start)]
-        if stretches := [item for item in found if item and _holds_passages(page, start, item)]:
+        found = [s for s in (_elements(page, start) if tagged else [_section(page, start)]) if s]
+        if not found:
+            continue
+        outside = (line for line in page.lines if not found[0][0] <= line.start < found[-1][1])
+        labelled = any(line.kind is Kind.QUESTION for line in outside)
+        if start.needs_question and not (labelled or _is_announced(page, start)):
+            continue
+        if stretches := [s for s in found if _holds_passages(page.text, start, s, labelled)]:
             return stretches
     return []
 
@@ -138,21 +144,17 @@ def _before_last_sentences(page: Page, start: Start, end: int, *, unasked: bool)
     return None if unasked else (start.offset, stop - (page.text[stop - 1] == ","))
 
 
-def _holds_passages(page: Page, start: Start, stretch: Stretch) -> bool:
-    """Whether a stretch reads like passages, rather than a setting, an order or a remark."""
-    low, high = stretch
-    body = page.text[low : min(high, low + 4 * GLANCE)].strip()
+def _holds_passages(text: str, start: Start, stretch: Stretch, labelled: bool) -> bool:
+    """Whether a stretch reads like passages. `labelled` says that the question has a label."""
+    body = text[stretch[0] : min(stretch[1], stretch[0] + 4 * GLANCE)].strip()
     if not body or words.PLACEHOLDER.match(body):
         return False
-    labelled = any(
-        line.kind is Kind.QUESTION and not low <= line.start < high for line in page.lines
-    )
-    if start.needs_question and not (labelled or _is_announced(page, start)):
+    if len(body) < GLANCE and _is_remark(body, start, labelled):
         return False
-    if len(body) < GLANCE and _is_remark(body, start):
-        return False
-    clear = start.opener is not None and not start.needs_question
-    return (clear and labelled) or is_prose(body, 3 if clear else 4)
+    if start.opener and not start.needs_question:
+        return labelled or is_prose(body, 3)
+    is_greeting = not start.opener and start.needs_question and body.count(" ") < 6
+    return is_prose(body, 4) and not is_greeting
 
 
 def _is_announced(page: Page, start: Start) -> bool:
@@ -165,19 +167,24 @@ def _is_announced(page: Page, start: Start) -> bool:
         return asks
     if opener.kind is Kind.LEAD_IN:
         return asks and is_instruction(words.SENTENCE_END.split(opener.text)[-1])
+    if opener.kind is Kind.LABEL:
+        return asks and opener.bare and not opener.name.startswith(("background", "note", "ref"))
     return opener.name == "[" and asks and any(line.number > 1 for line in page.lines)
 
 
-def _is_remark(body: str, start: Start) -> bool:
+def _is_remark(body: str, start: Start, labelled: bool) -> bool:
     """Whether a short text is the writer's own: orders, questions or circumstances."""
-    rows = [words.LISTED.sub("", row.strip(), count=1) for row in body.splitlines() if row.strip()]
-    orders = (words.ORDER.match(row) and words.NOUN.search(row) for row in rows)
-    if all(
-        a or is_instruction(row) or row.endswith("?") for a, row in zip(orders, rows, strict=True)
-    ):
+    rows = [row.strip().lstrip("-*• ") for row in body.splitlines() if row.strip()]
+    if all(map(_is_order_or_question, rows)):
         return True
-    if start.rule or len(rows) > 3:
+    if start.opener is None or start.opener.tag or start.rule or len(rows) > 3:
         return False
-    name = start.opener.name if start.opener else ""
-    casual = name in ("context", "background", "some context", "additional context")
-    return (casual and bool(words.PERSONAL.match(body))) or body.lower().startswith("please ")
+    name = start.opener.name
+    is_casual = name.endswith(("context", "background")) and name.count(" ") < 2
+    is_phrase = len(rows) == 1 and body[0].islower() and body.count(" ") < 10
+    return (is_phrase and not labelled) or (is_casual and bool(words.PERSONAL.match(body)))
+
+
+def _is_order_or_question(row: str) -> bool:
+    orders = words.ORDER.match(row) and words.NOUN.search(row)
+    return bool(orders) or is_instruction(row) or row.endswith("?")

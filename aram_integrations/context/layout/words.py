@@ -18,7 +18,7 @@ def _compile(*alternatives: str) -> re.Pattern[str]:
 # Nouns that mean passages wherever they stand as a label.
 _CORE = _any(
     """context[seo]?, documents?, docs?, passages?, sources, excerpts?, extracts, snippets, chunks?,
-    evidence, knowledge(?: ?base)?, (?:search|web|retrieval|retrieved) results?, kontext,
+    evidence, knowledge(?: ?base)?, ctx, (?:search|web|retrieval|retrieved) results?, kontext,
     reference (?:material|text|information)s?, source (?:material|text)s?, 上下文, 参考资料, 文档,
     (?:retrieved|relevant|supporting) (?:information|info|content|texts?|data|facts|articles)"""
 )
@@ -37,8 +37,10 @@ _MODIFIER = _any(
     related, useful, background, reference, source, search, rag, top, \\d+, most, input, begin,
     start, beginning, of, knowledge, base, context, document, extracted, matching, numbered"""
 )
-_AFTER_NOUN = rf"(?: (?:{_NOUN}|block|section|start|begins?|below|list|found|retrieved|provided))*"
-_AFTER_NOUN += r"(?: (?:from|for|to|about|on|that|you|with|in|relevant|related) .*)?"
+_AFTER_NOUN = rf"(?: (?:{_NOUN}|block|section|starts?|begins?|here|below|list|found|provided))*"
+_AFTER_NOUN += (
+    r"(?: (?:from|for|about|on|that|you|relevant|related|to (?:use|answer|help|cons\w+))\b.*)?"
+)
 
 # Names of labels, in lower case and without their decoration.
 CORE_NAME = _compile(rf"(?:{_MODIFIER} )*{_CORE}{_AFTER_NOUN}")
@@ -50,8 +52,9 @@ QUALIFIED_NAME = _compile(
 QUESTION_NAME = _compile(
     r"(?:(?:the|my|your|user|user's|users|customer|customer's|human|current|new|original|final"
     r"|latest|follow.?up|standalone|input|here is|here's|now) )*"
-    r"(?:question|query)(?: is| to answer| from the user| and response)?",
-    r"q|user|human|(?:user )?(?:input|request|prompt)|user message|claim|(?:the )?user ask(?:s|ed)",
+    r"(?:questions?|query)(?: is| to answer| from the user| and response)?",
+    r"q|user|human|(?:user )?(?:input|request|prompt)|(?:user|customer) message|claim",
+    r"(?:the )?user (?:asks|asked|wants to know)",
     r"frage|pregunta|pergunta|domanda|问题",
 )
 ANSWER_NAME = _compile(
@@ -61,8 +64,8 @@ ANSWER_NAME = _compile(
 )
 HISTORY_NAME = _compile(
     r"(?:the |our )?(?:chat|conversation|message|dialog(?:ue)?) (?:history|log|so far|context)",
-    r"(?:previous|prior|current|recent|past|earlier) (?:conversation|chat|messages|turns|reasoning)"
-    r"(?: history)?",
+    r"(?:previous|prior|current|recent|past|earlier) "
+    r"(?:conversation|chat|messages|turns|reasoning|questions)(?: history| and answers)?",
     r"(?:existing|original|previous|draft) answer",
     r"(?:answer|response|output) (?:format|style|instructions|guidelines|rules|requirements)",
     r"(?:your|system|additional|final|format|formatting) (?:task|instructions?)|how to answer",
@@ -73,7 +76,9 @@ SECTION_NAME = _compile(
     r"|history|conversation|reminder|remember|important|note|examples?|objective|goal|persona)"
 )
 ORDERS_NAME = _compile("instruction|rules|guidelines|constraints|requirements|tone|persona|remind")
-END_NAME = _compile(rf"end(?: of)?(?: (?:{_MODIFIER} )*{_NOUN}{_AFTER_NOUN})?", rf"{_NOUN} ends?")
+END_NAME = _compile(
+    rf"end(?: of)?(?: (?:{_MODIFIER} )*{_NOUN}{_AFTER_NOUN})?", rf"{_NOUN} ends?(?: here)?"
+)
 SPEAKER_NAME = _compile("user|human|ai|assistant")
 NOUN = _compile(rf"\b{_NOUN}\b")
 
@@ -86,10 +91,11 @@ TURN = _compile(
 FORM_FIELD = re.compile(r"[\w ]{1,20}: ?<\w+>")
 RULE = re.compile(r"([-=_*#~+─━═—>])\1{2,}|(?:- ){2,}-|(?:\* ){2,}\*|`{3,}[\w-]*|\"{3}|'{3}|<<<")
 LABEL = re.compile(
-    r"(?![-*] )(?P<lead>[#>*_=~\-\[<|【 ]*+)(?:\d\. (?=[A-Za-z ]+$))?"
+    r"(?P<lead>(?:[^\w\"'`{(]|_){0,80}+(?:\d\. )?)"
     r"(?P<name>[^\W\d_](?:[\w'’ -]{0,70}[^\W_])?)(?: ?\([^()]{0,80}\))?"
     r"(?:[#*_=~\-\]>|】 ]*+(?:[:\uff1a](?:[*_]{1,2}|[ #=\-\]]++$)?|$)|(?<=\w)[\]】]|\*\*)\s*"
 )
+DASHED_LABEL = _compile(r"(?P<lead>)(?P<name>context|documents|passages|question|query) [-–=] ")
 NUMBERED = _compile(
     rf"[#*=\-\[( ]*+(?:retrieved )?(?P<name>{_ITEM})[ _]?(?:id[:=]? ?)?[#\[(]?"
     r"(?P<number>\d{1,3}|(?<= )(?-i:[A-F]))(?:(?: of |/)\d+)?"
@@ -97,8 +103,10 @@ NUMBERED = _compile(
 )
 BRACKETED = re.compile(r"(?P<name>\[)\[?(?:citation:)?(?P<number>\d{1,3})\]\]?[:.]?\s*")
 LISTED = re.compile(r"(?:[-*•]|\(?\d{1,3}[.)])\s+")
-TAG = re.compile(r"<(?P<close>/?)(?P<name>[A-Za-z][A-Za-z_-]{0,40})\d{0,3}(?:\s[^<>\n]{0,400})?>")
-SQUARE_END = re.compile(r"(?:\[|<<)/(?P<name>[A-Za-z_ ]{1,40})(?:\]|>>)")
+TAG = re.compile(
+    r"<(<)?(?P<close>/?)(?P<name>[A-Za-z][A-Za-z_-]{0,40})\d{0,3}(?:\s[^<>\n]{0,400})?>(?(1)>)"
+)
+SQUARE_END = re.compile(r"\[(?P<close>/)(?P<name>[A-Za-z_ ]{1,40})\]")
 # What follows a tag that is being talked about.
 AFTER_MENTION = _compile(
     r"[,.;)`'\"](?:\s|$)",
@@ -110,6 +118,7 @@ INNER_LABEL = _compile(
     r"(?<=[.?!\"”)\]] )(?:(?:user|helpful|final|chat|retrieved|relevant) )?"
     r"(?:context|documents?|passages?|question|query|answer|history|instructions)(?: \d+)?:",
     r"(?<=[.?!] )(?-i:[QA]):",
+    rf"(?<=\? )(?:use|using|based on|here is|here are) (?:this|these|the|the following) {_CORE}:",
     r"(?<=[.,?!] )(?:(?:now|please|then),? )*(?:answer|respond to|here is)"
     r"(?: (?:the|this|my|following|user's))+(?: (?:question|query|prompt))?:",
     r"(?P<loose>(?<=\s)(?<!the )(?<!this )(?<!user )(?:context|question|answer):)",
@@ -122,7 +131,7 @@ _NEAR = r"(?: [\w'-]+){0,4}?"
 LEAD_IN = _compile(
     rf"\b(?:following|these|retrieved|provided|supplied){_NEAR} {_CORE}\b",
     rf"\b{_CORE}{_NEAR} (?:below|follows?)\b",
-    rf"\b(?:here|below)(?: is| are|'s|’s){_NEAR} {_CORE}\b",
+    rf"\b(?:here|below)(?: is| are|'s|’s){_NEAR}{_NEAR} {_CORE}\b",
     rf"\b(?:use|using|given|from|on|to|consider|read|with)(?: only)? (?:the|this) {_CORE}$",
     rf"^(?:use|using|given|consider|read|based on)(?: only)? (?:the|this) {_CORE}\b",
 )
@@ -136,6 +145,7 @@ PROMISE = _compile(
     rf"\b(?:here|below) (?:is|are){_NEAR} {_CORE}\b",
     r"\bfollowing (?:portion|extracted parts) of",
 )
+PRESENTS = _compile(r"(?:the following|below (?:is|are)|here(?: is| are|'s|’s))\b|.*\bbelow\.?$")
 MENTION = _compile(
     rf"\b(?:{_POINTER}|(?:on|from|use|using|only) the){_NEAR} {_NOUN}\b",
     rf"\b{_NOUN}{_NEAR} (?:below|provided|delimited)\b",
@@ -162,13 +172,19 @@ _ABOUT_THE_TASK = _any(
     cite, citations?, (?:n['’]t|not) know, json, markdown, make (?:\\w+ )?up, step.by.step, guess,
     speculate, hallucinate, prior knowledge, outside knowledge, bullet points, polite, friendly,
     tone, unsure, not sure, say so, verbatim, it short, the user, in english, plain english,
-    same language, (?:this|that) information, information (?:above|provided), spelling"""
+    same language, (?:this|that) information, information (?:above|provided), spelling,
+    mention, reveal, (?:this|system) prompt, these instructions, style, jargon, language, emojis?,
+    speculation, invent, fabricate, assum\\w+, opinions?, in character, paragraphs?, formal,
+    apologi[sz]e, admit, refuse, your own, outside information, reasoning, in (?:french|spanish)"""
 )
 ORDER = _compile(rf"{_POLITE}{_ORDER}\b")
 ABOUT_THE_TASK = _compile(rf"\b{_ABOUT_THE_TASK}\b", LOOKS_BACK.pattern, PROMISE.pattern)
 PLAIN_INSTRUCTION = _compile(
     rf"{_POLITE}(?:answer|respond|reply|cite)\b(?![:\uff1a])",
-    r"you(?: are|'re|’re) (?:a|an|the)\b.{0,60}\b(?:assistant|expert|\w*bot|agent|ai|system)\b",
+    r"you(?: are|'re|’re) an? |you(?: are|'re|’re) .{0,60}\b(?:assistant|expert|\w*bot|agent)\b",
+    rf"{_POLITE}(?:(?:write|speak|talk|explain) (?:in|like|as|for)|think)\b",
+    r"here(?: is|'s|’s) (?:the|my) (?:question|query)\b",
+    r"(?:answers|responses|replies) (?:should|must)\b|keep it (?:to|under)\b",
     r"your (?:task|job|role|goal) is|act as\b|begin(?: \w+)?!|now it['’]s your turn",
     r"(?:be|keep it) (?:\w+ and )?(?:helpful|accurate|precise|honest|short|factual|clear|kind)\b",
     r"(?:thanks|thank you)(?: in advance)?[.!]*$",
@@ -184,14 +200,21 @@ ASKS = _compile(
     r"\b(?:answer|respond to|address)\b.{0,40}\b(?:question|query|prompt|following|this)\b",
     r"\b(?:question|query) is(?: as follows)?$|, (?:please )?answer$",
 )
-TASK = _compile(r"(?:^|[.!] )(?:please )?(?:summari[sz]e|compare|describe|list|tell me|extract)\b")
+TASK = _compile(
+    r"(?:^|[.!] )(?:please )?(?:summari[sz]e|compare|describe|list|tell me|extract|explain|write)\b"
+)
+MANNER = _compile(r"\b(?:question|your|answer|in|like)\b")
 EXAMPLE = _compile(r"\bexamples?\b[^.?!]{0,30}:\W*$|^\W*examples?\W*\d*\W*$")
+# After a label, what describes passages and is none: "Sources: the ones you used".
+DESCRIBES = re.compile(r"(?=[a-z].{0,50}$).*\b(?:you|your|cite|below|above|in mind)\b")
 # The writer's own circumstances, which people also label "Context".
 PERSONAL = _compile(
-    r"(?:i|we)(?: am| are|['’]m|['’]re| have|['’]ve| want| need| work| run| just)\b",
+    r"i(?: am|['’]m| have|['’]ve| want| need| work| run| just| was)\b",
+    r"we(?:(?: are|['’]re) (?:a|an|\w+ing)| want| need)\b",
     r"(?:you(?: are|['’]re| will| work)|my|the user|this (?:conversation|chat))\b",
 )
 PLACEHOLDER = _compile(
-    r"(?:\{+ ?\w* ?\}+|<[\w' ]+>|\[[\w' ]*\]|\(?(?:none|n/a|null|empty)\)?|\.\.\.|…|\"\")\.?$"
+    r"(?:\{+ ?\w* ?\}+|<[\w' ]+>|\[[\w' ]*\]|\(?(?:none|n/a|null|empty)\)?|\.\.\.|…|\"\")\.?$",
+    r"\W?no [\w ]{1,40} (?:found|available|provided|retrieved|given)\W{0,2}$",
 )
 SENTENCE_END = re.compile(r"(?<=[.?!])\s+")
