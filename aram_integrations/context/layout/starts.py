@@ -197,10 +197,14 @@ def _after_promise(lines: Sequence[Line], at: int) -> Start | None:
         if lines[following].gap or lines[following].kind is not Kind.TEXT:
             break
     # With no blank line before them, passages are hard to tell from more instructions.
-    if top + 1 < len(lines) and not lines[top].gap and lines[top].text.count(" ") < 5:
+    if top + 1 < len(lines) and not lines[top].gap and _is_brief_remark(lines[top]):
         top += lines[top + 1].gap
     unsure = top < len(lines) and not lines[top].gap and not words.PRESENTS.match(lines[at].text)
     return _at(lines, top, None, unsure)
+
+
+def _is_brief_remark(line: Line) -> bool:
+    return line.text.count(" ") < 5 and line.text.endswith((".", "!"))
 
 
 def _opens(lines: Sequence[Line], at: int) -> bool:
