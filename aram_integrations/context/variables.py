@@ -32,7 +32,7 @@ def names_context(name: str, more: Collection[str] = ()) -> bool:
 
 def has_empty_slot(template: Template, more: Collection[str]) -> bool:
     """Tell whether the template has a place for passages, and the search found none."""
-    return any(
+    return bool(template.texts) and any(
         names_context(name, more) and value.text.strip() in _EMPTY
         for name, value in template.variables.items()
     )

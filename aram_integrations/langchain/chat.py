@@ -25,7 +25,7 @@ from aram_integrations.options import ContextOptions
 from aram_integrations.reply import Chunk
 
 
-class ChatARAM(LangChainAdapter, BaseChatModel):
+class ChatARAM(LangChainAdapter, BaseChatModel):  # type: ignore[misc]
     """A masked diffusion chat model that finds a chain's passages and decodes with ARAM.
 
     Its fields are the options of `Engine`. A call may override any of them, and may hand over

@@ -110,6 +110,7 @@ class Watcher(BaseCallbackHandler):
         self.documents.extend(item for item in documents if id(item) not in known)
 
     def _remember_prompt(self, prompt: Mapping[str, Any], inputs: Any, output: Any) -> None:
+        written: list[tuple[str, object]]
         if isinstance(output, ChatPromptValue):
             written = [(_text(message), message) for message in output.messages]
         elif isinstance(output, StringPromptValue):

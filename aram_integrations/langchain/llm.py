@@ -28,7 +28,7 @@ from aram_integrations.reply import Chunk, Reply
 _RUN_KEYWORDS = ("tags", "metadata", "run_name", "run_id")
 
 
-class ARAMLLM(LangChainAdapter, BaseLLM):
+class ARAMLLM(LangChainAdapter, BaseLLM):  # type: ignore[misc]
     """Like `ChatARAM`, for chains that need a text model. The prompt is one user turn.
 
     Each reply has a report in `generation_info["aram"]`.
@@ -39,8 +39,8 @@ class ARAMLLM(LangChainAdapter, BaseLLM):
     _contexts: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     # `BaseLLM` makes a batch one call, in which one bad input fails them all.
-    batch = Runnable.batch  # type: ignore[assignment]
-    abatch = Runnable.abatch  # type: ignore[assignment]
+    batch = Runnable.batch  # type: ignore[pydantic-field]
+    abatch = Runnable.abatch  # type: ignore[pydantic-field]
 
     @property
     def _llm_type(self) -> str:

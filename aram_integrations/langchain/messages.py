@@ -88,13 +88,16 @@ def to_ai_message(reply: Reply) -> AIMessage:
 def to_ai_chunk(chunk: Chunk) -> AIMessageChunk:
     """Return an event of a stream as LangChain's. Only the last has calls and usage."""
     if not (reply := chunk.reply):
-        return AIMessageChunk(chunk.text)
+        return AIMessageChunk(content=chunk.text)
     calls = [
         tool_call_chunk(name=call.name, args=json.dumps(call.arguments), id=call.id, index=index)
         for index, call in enumerate(reply.tool_calls)
     ]
     return AIMessageChunk(
-        chunk.text, tool_call_chunks=calls, usage_metadata=_usage(reply), chunk_position="last"
+        content=chunk.text,
+        tool_call_chunks=calls,
+        usage_metadata=_usage(reply),
+        chunk_position="last",
     )
 
 

@@ -10,7 +10,7 @@ from llama_index.core.base.llms.types import ChatMessage
 from aram_integrations.context import Clues
 from aram_integrations.context.traces import recall_retrievals
 from aram_integrations.llama_index import hook
-from aram_integrations.llama_index.formats import react_pattern
+from aram_integrations.llama_index.formats import text_keywords
 from aram_integrations.llama_index.messages import retrieval_results, to_messages
 from aram_integrations.llama_index.templates import carried
 from aram_integrations.messages import Message
@@ -25,9 +25,8 @@ def engine_arguments(
     """Return the prompt, the clues to its passages, and the form that LlamaIndex will parse."""
     prompt = to_messages(messages)
     templates, implied = carried(messages)
-    # An agent uses no template. In one, such a header is a passage about agents.
-    if not templates and (pattern := react_pattern(prompt)):
-        implied = {"regex": pattern}
+    if not templates:  # In a template's output, such text could be a passage about LlamaIndex.
+        implied = text_keywords(prompt)
     if any(call.get(name, getattr(model, name, None)) for name in _CONSTRAINTS):
         implied = {}  # The caller's own constraint wins.
     arguments = {**implied, **call, "prompt": prompt}

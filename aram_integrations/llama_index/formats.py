@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from llama_index.core.base.base_selector import MultiSelection, SingleSelection
-from llama_index.core.output_parsers.pydantic import PydanticOutputParser
+from llama_index.core.output_parsers.pydantic import PYDANTIC_FORMAT_TMPL, PydanticOutputParser
 from llama_index.core.output_parsers.selection import SelectionOutputParser
 from llama_index.core.question_gen.output_parser import SubQuestionOutputParser
 from llama_index.core.tools import BaseTool
@@ -56,6 +56,18 @@ def selector_keywords(tools: Sequence[BaseTool], prompt: str) -> dict[str, Any]:
     return _NO_PASSAGES | {"tools": [{"name": tools[0].metadata.name, "parameters": parameters}]}
 
 
+def text_keywords(messages: Sequence[Message]) -> dict[str, Any]:
+    """Return the constraint for a component that writes its format into the messages itself."""
+    if pattern := react_pattern(messages):
+        return {"regex": pattern}
+    opening, closing = PYDANTIC_FORMAT_TMPL.split("{schema}")
+    for text in (message.content for message in messages if message.content.endswith(closing)):
+        escaped = text.removesuffix(closing).rpartition(opening)[2]
+        with suppress(json.JSONDecodeError):
+            return {"json_schema": json.loads(escaped.replace("{{", "{").replace("}}", "}"))}
+    return {}
+
+
 def react_pattern(messages: Sequence[Message]) -> str | None:
     """Return the pattern of one step, if the messages are a `ReActAgent`'s."""
     header = messages[0].content if messages[0].role == "system" else ""
@@ -75,7 +87,8 @@ def react_pattern(messages: Sequence[Message]) -> str | None:
 def _arguments_pattern(schema: Schema) -> str:
     """Return a pattern for a flat JSON object. A nested value may be any text on its line."""
     required = schema.get("required", ())
-    first, others = [], []
+    first: list[str] = []
+    others: list[str] = []
     for name, rule in schema.get("properties", {}).items():
         value = _VALUES.get(str(rule.get("type")), r"[^\n]+")
         (first if name in required else others).append(f"{re.escape(json.dumps(name))}: {value}")

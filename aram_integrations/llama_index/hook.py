@@ -14,10 +14,10 @@ from typing import Any
 from llama_index.core.base.base_retriever import BaseRetriever
 from llama_index.core.base.llms.types import TextBlock
 from llama_index.core.base.response.schema import PydanticResponse, Response
-from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.tools import BaseTool, ToolOutput
+from llama_index_instrumentation import get_dispatcher
 
 from aram_integrations.context.passages import documents_in, read_documents
 from aram_integrations.context.traces import Notes, begin_retrieval, note_retrieval_result

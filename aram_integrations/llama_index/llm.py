@@ -63,9 +63,12 @@ class ARAM(Adapter, StructuredPrediction, FunctionCallingLLM):
     def metadata(self) -> LLMMetadata:
         """The limits that LlamaIndex packs passages into."""
         info = self._info()
+        budget = self.max_tokens or info.max_tokens
+        # Refining needs room for two answers and LlamaIndex's padding, or it cannot pack at all.
+        preferred = max(info.trained_length, 2 * budget + 512)
         return LLMMetadata(
-            context_window=self.context_window or min(info.trained_length, info.context_window),
-            num_output=self.max_tokens or info.max_tokens,
+            context_window=self.context_window or min(preferred, info.context_window),
+            num_output=budget,
             is_chat_model=True,
             is_function_calling_model=True,
             model_name=info.name,

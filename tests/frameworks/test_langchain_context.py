@@ -8,7 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from langchain.agents import create_agent
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage, trim_messages
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+    trim_messages,
+)
 from langchain_core.prompts import ChatPromptTemplate, PromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import create_retriever_tool, tool
@@ -251,6 +257,15 @@ def test_a_model_without_the_hook_does_not_install_it(options, monkeypatch):
     assert not installs
     ChatARAM(**options)
     assert installs
+
+
+def test_a_shared_constant_message_carries_nothing_between_requests(chat):
+    system = SystemMessage("Be brief.")
+    secret = Document(PASSAGES[0], metadata={"tenant": "first"})
+    theirs = ChatPromptTemplate([system, "{context}"]).invoke({"context": [secret]})
+    ours = [system, HumanMessage(f"Context:\n{PASSAGES[0]}\n\nQuestion: {QUESTION}")]
+    assert theirs.messages[0] is system
+    assert "first" not in str(report(chat.invoke(ours, explain=True))["passages"])
 
 
 async def run_all(way, chain, numbers):

@@ -14,7 +14,7 @@ from llama_index.core.agent.react.formatter import ReActChatFormatter
 from llama_index.core.agent.workflow import FunctionAgent, ReActAgent
 from llama_index.core.callbacks import CallbackManager, TokenCountingHandler
 from llama_index.core.llms import ChatMessage, ImageBlock
-from llama_index.core.program import FunctionCallingProgram
+from llama_index.core.program import FunctionCallingProgram, LLMTextCompletionProgram
 from llama_index.core.prompts import RichPromptTemplate
 from llama_index.core.question_gen import LLMQuestionGenerator
 from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
@@ -287,6 +287,20 @@ def test_selectors_always_name_a_real_choice(babbler, reports, kind):
 def test_sub_questions_always_name_a_real_tool(babbler):
     plan = LLMQuestionGenerator.from_defaults(babbler).generate(CHOICES, QueryBundle(QUESTION))
     assert plan[0].tool_name in ("kilns", "tides")
+
+
+def test_a_text_program_always_parses(babbler):
+    program = LLMTextCompletionProgram.from_defaults(
+        output_cls=Builder, prompt_template_str="Who?", llm=babbler
+    )
+    assert isinstance(program(), Builder)
+
+
+def test_a_passage_about_agents_constrains_nothing(llm):
+    [header] = ReActChatFormatter().format([FunctionTool.from_defaults(add)], [])
+    template = ChatPromptTemplate.from_messages([("system", "{context_str}"), ("user", "Who?")])
+    llm.guidance = "none"
+    assert llm.predict(template, context_str=header.content) == "unknown"
 
 
 def test_react_steps_always_parse(babbler):
