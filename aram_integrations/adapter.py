@@ -32,11 +32,5 @@ def token_usage(replies: Sequence[Reply]) -> dict[str, int]:
 
 def with_sources(answer: str, passages: Sequence[Passage]) -> str:
     """Return an answer tool's result: the answer, then each source once."""
-    names = dict.fromkeys(_source_name(passage) for passage in passages)
+    names = dict.fromkeys(" ".join((each.name or each.text[:60]).split()) for each in passages)
     return "\n".join([answer, "", "Sources:", *(f"- {name}" for name in names)])
-
-
-def _source_name(passage: Passage) -> str:
-    keys = ("source", "file_name", "title", "url")
-    name = next(filter(None, map(passage.metadata.get, keys)), passage.id or passage.text[:60])
-    return " ".join(str(name).split())

@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict
 Role = Literal["system", "user", "assistant", "tool"]
 ContextSource = Literal["argument", "template", "retriever", "tool", "layout"]
 
+# The metadata that names a passage's document, in LangChain, LlamaIndex and by custom.
+_NAME_KEYS = ("source", "file_name", "file_path", "filename", "url", "title")
+
 
 class Record(BaseModel):
     """An immutable value that can travel as JSON."""
@@ -47,6 +50,14 @@ class Passage(Record):
     text: str
     id: str | None = None
     metadata: dict[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        """The passage's document and page, or failing that its id. It may be empty."""
+        name = next(filter(None, map(self.metadata.get, _NAME_KEYS)), self.id or "")
+        # LangChain counts `page` from 0, and like LlamaIndex has the printed number as a label.
+        page = self.metadata.get("page_label", self.metadata.get("page"))
+        return f"{name}" if page is None or not name else f"{name}, page {page}"
 
 
 class Span(Record):

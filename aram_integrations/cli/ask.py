@@ -7,19 +7,21 @@ import json
 import warnings
 from collections.abc import Iterable, Sequence
 
+from rich.console import Console
+
 from aram_integrations.cli.flags import add_options, read_options
 from aram_integrations.cli.progress import progress_bar
 from aram_integrations.cli.terminal import one_line, printable
 from aram_integrations.engine import Engine
 from aram_integrations.errors import ARAMWarning, InputError, OptionError
+from aram_integrations.explain import Explanation
+from aram_integrations.explain.terminal import watch
 from aram_integrations.messages import Passage
 from aram_integrations.options import DecodingOptions, ModelOptions
 from aram_integrations.reply import Chunk, Reply
 from aram_integrations.retrieval import open_folder, open_store
 from aram_integrations.retrieval.embedding import DEFAULT_MODEL
 
-# The metadata that names a passage's document, in LangChain, LlamaIndex and by custom.
-_NAME_KEYS = ("source", "file_name", "file_path", "filename", "url", "title")
 _EXCERPT = 90
 
 
@@ -50,9 +52,13 @@ def run(args: argparse.Namespace) -> None:
     passages = _retrieve(args)
     if args.json:
         reply = engine.generate(args.question, context=passages)
-        sources = [{"source": _name(passage), **passage.model_dump()} for passage in passages]
+        sources = [{"source": passage.name, **passage.model_dump()} for passage in passages]
         result = {"answer": reply.text, "finish_reason": reply.finish_reason, "sources": sources}
         print(json.dumps(result | {"aram": reply.report}, indent=2))
+    elif engine.options.explain:
+        console = Console()
+        reply = watch(engine.stream(args.question, context=passages), console)
+        console.print(Explanation.of(reply))
     else:
         reply = _print_answer(engine.stream(args.question, context=passages))
         _print_sources(passages)
@@ -96,13 +102,4 @@ def _print_sources(passages: Sequence[Passage]) -> None:
     for number, passage in enumerate(passages, 1):
         text = one_line(passage.text)
         excerpt = text if len(text) <= _EXCERPT else f"{text[:_EXCERPT].rstrip()}..."
-        print(f"[{number}] {one_line(_name(passage))}\n    {excerpt}")
-
-
-def _name(passage: Passage) -> str:
-    """Return a passage's document and page, or failing that its id."""
-    metadata = passage.metadata
-    name = next(filter(None, map(metadata.get, _NAME_KEYS)), passage.id)
-    # LangChain counts `page` from 0, and like LlamaIndex has the printed number as a label.
-    page = metadata.get("page_label", metadata.get("page"))
-    return f"{name}" if page is None else f"{name}, page {page}"
+        print(f"[{number}] {one_line(passage.name)}\n    {excerpt}")

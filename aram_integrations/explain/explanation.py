@@ -7,17 +7,16 @@ import re
 import unicodedata
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from aram_integrations.errors import InputError, problems
 from aram_integrations.explain.page import render
 from aram_integrations.explain.reports import report_of
+from aram_integrations.messages import Passage
 
 Source = Literal["passages", "memory", "both"]
-
-_NAME_KEYS = ("title", "file_name", "source", "url")
 
 
 class _Part(BaseModel):
@@ -35,19 +34,10 @@ class Token(_Part):
     noise: float | None = None
 
 
-class Evidence(_Part):
-    """A passage, and how far it supports the answer, from 0 to 1."""
+class Evidence(Passage):
+    """A passage, and how far it supports the answer."""
 
-    text: str
     support: float = Field(ge=0, le=1)
-    id: str | None = None
-    metadata: dict[str, Any] = {}
-
-    @property
-    def name(self) -> str:
-        """What a reader would call the passage: its title, file or address, or else its id."""
-        names = (self.metadata.get(key) for key in _NAME_KEYS)
-        return str(next(filter(None, names), self.id or ""))
 
 
 class Phrase(NamedTuple):

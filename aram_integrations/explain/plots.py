@@ -127,7 +127,8 @@ def method_comparison(evaluation: Report, metric: Literal["em", "f1"] = "em") ->
         for result in own:
             _draw_score(axes, methods.index(result["guidance"]), result, metric)
         axes.set_yticks(range(len(methods)), [_label(m) * (index % columns == 0) for m in methods])
-        axes.set(title=_label(title), ylim=(len(methods) - 0.5, -0.5), xlim=(0, 100))
+        axes.set(title=_label(title), ylim=(len(methods) - 0.5, -0.5))
+        axes.set(xticks=range(0, 101, 20), xlim=(0, 120))  # With room for the figures.
     figure.supxlabel(f"{_METRICS[metric]} in %, with 95% intervals", fontsize="medium")
     return _finished(figure)
 
@@ -137,10 +138,7 @@ def _draw_score(axes: Axes, row: int, result: Report, metric: str) -> None:
     ours = result["guidance"].startswith("aram")
     axes.barh(row, score, 0.65, color="#56b4e9" if ours else "#c4c4c4")
     axes.hlines(row, low, high, color="black", linewidth=1.2)
-    end, offset, side = (high, 4, "left") if high < 82 else (low, -4, "right")
-    axes.annotate(
-        f"{score:.1f}", (end, row), (offset, 0), textcoords="offset points", ha=side, va="center"
-    )
+    axes.text(high + 2, row, f"{score:.1f}", va="center")
 
 
 def _draw_trajectories(

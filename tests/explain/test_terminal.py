@@ -4,7 +4,8 @@ import re
 import pytest
 from rich.console import Console
 
-from aram_integrations import Chunk, Engine, ServerError
+from aram_integrations import Chunk, Engine, Passage, ServerError
+from aram_integrations.cli import ask, main
 from aram_integrations.explain import Explanation
 from aram_integrations.explain.terminal import watch
 from tests.explain.reports import passage, report, token
@@ -70,3 +71,12 @@ def test_the_canvas_is_printable_and_an_error_gives_the_cursor_back():
     text = screen.file.getvalue()
     assert "\ufffd[b]▒" in text
     assert text.index(HIDE_CURSOR) < text.index(SHOW_CURSOR)
+
+
+def test_ask_explains_its_answer(scripted, monkeypatch, capsys):
+    found = [Passage(text="It is Lyon.", metadata={"source": "news.pdf", "page": 4})]
+    monkeypatch.setattr(ask, "_retrieve", lambda _: found)
+    model = scripted(lambda prompt: "Lyon" if "Lyon" in prompt else "Paris")
+    assert main(["ask", "Which city?", "--docs", "news", "--model", model, "--explain"]) == 0
+    expected = r"Conflict\..*\[Lyon\].*Paris.*\[1\] news.pdf, page 4"
+    assert re.match(expected, capsys.readouterr().out, re.DOTALL)
