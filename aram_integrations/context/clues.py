@@ -35,7 +35,7 @@ class Template:
 class Clues:
     """Evidence about one call. Only what occurs in the call's own messages is believed.
 
-    `retrieved` was fetched for this call, and `earlier` for a call before it, so the messages may
+    `retrieved` was fetched for this call, and `earlier` perhaps for another, so the messages may
     hold other passages beside those. `queries` are what the retrievers were asked. `tool_results`
     maps the index of each message that a retrieval tool wrote to where its result starts.
     """

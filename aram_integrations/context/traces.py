@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from aram_integrations.context.clues import Clues
 from aram_integrations.context.passages import read_documents
 from aram_integrations.messages import Passage
 
@@ -66,17 +67,17 @@ def begin_retrieval(query: str) -> Retrieval:
     return retrieval
 
 
-def recall_retrievals(texts: Sequence[str]) -> tuple[list[Passage], list[Passage], list[str]]:
-    """Return new passages, those of earlier searches whose query is in `texts`, and the queries."""
+def recall_retrievals(texts: Sequence[str]) -> Clues:
+    """Return what this thread's searches say about a call whose messages are `texts`."""
     retrievals = _retrievals.get()
     asked = [item for item in retrievals if any(item.query in text for text in texts)]
+    retrieved = [passage for item in asked for passage in item.unseen]
     earlier = read_documents(document() for item in asked for document in item.documents)
-    new = [passage for item in asked for passage in item.unseen]
     for item in retrievals:
         # A search for something else may be another request's, so its metadata stays behind.
-        new += [Passage(text=passage.text) for passage in item.unseen]
+        earlier += [Passage(text=passage.text) for passage in item.unseen]
         item.unseen = []
-    return new, earlier, [item.query for item in asked]
+    return Clues(retrieved=retrieved, earlier=earlier, queries=[item.query for item in asked])
 
 
 # Hashes, not objects, so that a result is still known when it returns from a checkpoint.

@@ -148,7 +148,8 @@ def install() -> None:
 def clues_for(prompt: Sequence[BaseMessage | str], manager: Any) -> Clues:
     """Return what the hook saw before a model call. `manager` is the call's callback manager."""
     texts = [_text(item) for item in prompt]
-    new, earlier, queries = recall_retrievals(texts)
+    recent = recall_retrievals(texts)
+    queries = [*recent.queries]
     noted = {id(note[0]): note for text in texts if (note := _rendered.get(text))}
     # A constant message is one string in every request, so all of a template's must be here.
     present = set(map(id, texts))
@@ -164,9 +165,9 @@ def clues_for(prompt: Sequence[BaseMessage | str], manager: Any) -> Clues:
             queries += watcher.queries.copy()
     return Clues(
         templates=templates,
-        retrieved=[*read_documents(documents), *new],
+        retrieved=[*read_documents(documents), *recent.retrieved],
         # A store may hand the same documents to every request, so their metadata proves nothing.
-        earlier=[Passage(text=passage.text) for passage in earlier],
+        earlier=[Passage(text=passage.text) for passage in recent.earlier],
         queries=queries,
     )
 

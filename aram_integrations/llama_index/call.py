@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from llama_index.core.base.llms.types import ChatMessage
@@ -43,7 +44,7 @@ def _clues(
     results = retrieval_results(prompt, options.retrieval_tools)
     if not options.global_hook:
         return Clues(templates=templates, tool_results=results)
-    new, earlier, queries = recall_retrievals([message.content for message in prompt])
+    recent = recall_retrievals([message.content for message in prompt])
     behind = [hook.tool_passages.get(messages[index].content) or () for index in results]
-    retrieved = [*(passage for passages in behind for passage in passages), *new]
-    return Clues(templates, retrieved, earlier, queries, results)
+    retrieved = [*(passage for passages in behind for passage in passages), *recent.retrieved]
+    return replace(recent, templates=templates, retrieved=retrieved, tool_results=results)

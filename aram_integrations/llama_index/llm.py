@@ -162,7 +162,7 @@ class ARAM(Adapter, StructuredPrediction, FunctionCallingLLM):
         ]
         return {
             "messages": messages,
-            "tools": [_described(tool) for tool in tools],
+            "tools": [_definition(tool) for tool in tools],
             "tool_choice": kwargs.pop("tool_choice", None) or (tool_required and bool(tools)),
             "parallel_tool_calls": allow_parallel_tool_calls,
             "retrieval_tools": [*named.retrieval_tools, *retrievers],
@@ -219,7 +219,7 @@ class ARAM(Adapter, StructuredPrediction, FunctionCallingLLM):
         return responses()
 
 
-def _described(tool: BaseTool) -> dict[str, Any]:
+def _definition(tool: BaseTool) -> dict[str, Any]:
     """Describe a tool under its own name. OpenAI's form would alter one with a space in it."""
     about = tool.metadata
     return {
