@@ -12,9 +12,9 @@ from aram_integrations.evaluation.datasets import Dataset, File, load_datasets
 from aram_integrations.evaluation.journal import FORMAT, digest
 from aram_integrations.evaluation.layouts import Row
 from aram_integrations.evaluation.metrics import words
-from aram_integrations.evaluation.run import Progress, Run
+from aram_integrations.evaluation.run import Run
 from aram_integrations.evaluation.scoring import Scores
-from aram_integrations.evaluation.settings import CalibrationOptions
+from aram_integrations.evaluation.settings import CalibrationOptions, Progress, quiet
 from aram_integrations.evaluation.sweeps import expand_guidance
 
 DEFAULT_CANDIDATES = "aram:beta=0.1,0.3,0.5,1,2,aram:beta=0.5,lambda_max=1.5"
@@ -26,7 +26,7 @@ def calibrate(
     files: File | Sequence[File],
     guidance: str | Sequence[str] = DEFAULT_CANDIDATES,
     *,
-    progress: Progress | None = None,
+    progress: Progress = quiet,
     **options: Any,
 ) -> dict[str, Any]:
     """Pick the best of the candidates, and return what `aram calibrate --json` prints.
@@ -38,7 +38,7 @@ def calibrate(
     if not candidates:
         raise OptionError("Name a method to compare with rag, such as aram:beta=0.1,0.5.")
     seed = engine.options.seed or 0
-    tuning, held_out = _halves(load_datasets(files, settings, seed=seed), seed)
+    tuning, held_out = _halves(load_datasets(files, settings, progress, seed=seed), seed)
     with Run(engine, settings, progress) as run:
         tried = {method: _score(run, tuning, method) for method in candidates}
         # F1 gives partial credit, so it separates candidates on fewer rows than exact match.

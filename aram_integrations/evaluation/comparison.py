@@ -9,9 +9,9 @@ from aram_integrations.engine import Engine
 from aram_integrations.evaluation.datasets import Dataset, File, load_datasets
 from aram_integrations.evaluation.journal import FORMAT
 from aram_integrations.evaluation.judge import context_labels
-from aram_integrations.evaluation.run import Progress, Run
+from aram_integrations.evaluation.run import Run
 from aram_integrations.evaluation.scoring import Scores
-from aram_integrations.evaluation.settings import EvalOptions
+from aram_integrations.evaluation.settings import EvalOptions, Progress, quiet
 from aram_integrations.evaluation.sweeps import expand_guidance
 
 DEFAULT_METHODS = "none,rag,aram"
@@ -22,7 +22,7 @@ def evaluate(
     files: File | Sequence[File],
     guidance: str | Sequence[str] = DEFAULT_METHODS,
     *,
-    progress: Progress | None = None,
+    progress: Progress = quiet,
     **options: Any,
 ) -> dict[str, Any]:
     """Score each method on each file, and return what `aram eval --json` prints.
@@ -32,7 +32,7 @@ def evaluate(
     settings = EvalOptions(**options)
     methods = expand_guidance(guidance)
     seed = engine.options.seed or 0
-    datasets = load_datasets(files, settings, seed=seed, closed_book=methods == ["none"])
+    datasets = load_datasets(files, settings, progress, seed=seed, closed_book=methods == ["none"])
     with Run(engine, settings, progress) as run:
         results = [result for each in datasets for result in _results(run, each, methods, settings)]
     return {

@@ -14,7 +14,7 @@ from pathlib import Path
 from aram_integrations.errors import ARAMWarning, InputError
 from aram_integrations.evaluation.layouts import Row, questions_in, read_row
 from aram_integrations.evaluation.records import read_records, short_name
-from aram_integrations.evaluation.settings import DataOptions
+from aram_integrations.evaluation.settings import DataOptions, Progress, quiet
 
 File = str | os.PathLike[str]
 
@@ -30,7 +30,12 @@ class Dataset:
 
 
 def load_datasets(
-    files: File | Sequence[File], options: DataOptions, *, seed: int = 0, closed_book: bool = False
+    files: File | Sequence[File],
+    options: DataOptions,
+    progress: Progress = quiet,
+    *,
+    seed: int = 0,
+    closed_book: bool = False,
 ) -> list[Dataset]:
     """Read all files, so that a bad row stops the run before the model loads."""
     given = [files] if isinstance(files, str | os.PathLike) else files
@@ -42,8 +47,8 @@ def load_datasets(
         _load(name if names.count(name) == 1 else str(path), path, options, seed)
         for name, path in zip(names, paths, strict=True)
     ]
-    if options.store:
-        return _with_retrieved(datasets, options.store, options)
+    if options.chroma:
+        return list(_with_retrieved(datasets, options.chroma, options, progress))
     if not closed_book:
         for dataset in datasets:
             _require_passages(dataset)
@@ -84,7 +89,7 @@ def _draw(rows: Iterable[Row], count: int, seed: int) -> list[Row]:
 
 def _require_passages(dataset: Dataset) -> None:
     """Refuse to call a closed-book run retrieval. An empty list is a search that found nothing."""
-    advice = "Add a 'passages' field, or search a Chroma store with --store FOLDER."
+    advice = "Add a 'passages' field, or search a Chroma store with --chroma FOLDER."
     if not any(row.passages for row in dataset.rows):
         raise InputError(f"{dataset.path} has no passages. {advice}")
     for row in dataset.rows:
@@ -95,19 +100,20 @@ def _require_passages(dataset: Dataset) -> None:
             )
 
 
-def _with_retrieved(datasets: list[Dataset], folder: str, options: DataOptions) -> list[Dataset]:
+def _with_retrieved(
+    datasets: list[Dataset], folder: str, options: DataOptions, progress: Progress
+) -> Iterator[Dataset]:
     from aram_integrations.retrieval import open_store
 
-    if all(row.passages for dataset in datasets for row in dataset.rows):
-        message = f"Every row has its own passages, so {folder} is not searched."
-        warnings.warn(message, ARAMWarning, stacklevel=1)
-        return datasets
-    store = open_store(Path(folder), options.collection, options.embedding_model)
-
-    def filled(row: Row) -> Row:
-        if row.passages:
-            return row
-        found = store.search(row.question, options.passages)
-        return replace(row, passages=tuple(passage.text for passage in found))
-
-    return [replace(dataset, rows=tuple(map(filled, dataset.rows))) for dataset in datasets]
+    with open_store(Path(folder), options.collection, options.embedding_model) as store:
+        for dataset in datasets:
+            rows = list(dataset.rows)
+            bare = [index for index, row in enumerate(rows) if not row.passages]
+            if not bare:
+                message = f"Every row of {dataset.path} has passages, so {folder} is not searched."
+                warnings.warn(message, ARAMWarning, stacklevel=1)
+            for done, index in enumerate(bare, 1):
+                found = store.search(rows[index].question, options.passages)
+                rows[index] = replace(rows[index], passages=tuple(each.text for each in found))
+                progress(f"{dataset.name}, search", done, len(bare))
+            yield replace(dataset, rows=tuple(rows))

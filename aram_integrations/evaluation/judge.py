@@ -15,8 +15,7 @@ from aram_integrations.evaluation.journal import Journal, row_key
 from aram_integrations.evaluation.layouts import Row
 from aram_integrations.evaluation.metrics import holds_answer
 from aram_integrations.evaluation.provenance import provenance
-from aram_integrations.evaluation.run import Progress
-from aram_integrations.evaluation.settings import EvalOptions
+from aram_integrations.evaluation.settings import EvalOptions, Progress
 from aram_integrations.evaluation.workers import in_threads
 
 _KEY_VARIABLE = "ARAM_JUDGE_API_KEY"

@@ -13,25 +13,22 @@ from aram_integrations.evaluation.datasets import Dataset
 from aram_integrations.evaluation.journal import Journal, row_key
 from aram_integrations.evaluation.layouts import Row
 from aram_integrations.evaluation.provenance import provenance
-from aram_integrations.evaluation.settings import RunOptions
+from aram_integrations.evaluation.settings import Progress, RunOptions
 from aram_integrations.evaluation.workers import Answer, Task, Worker, in_threads
 from aram_integrations.options import Options
-
-# Called with what is being done, how many of its rows are finished, and how many there are.
-Progress = Callable[[str, int, int], object]
 
 
 class Run(ExitStack):
     """Answers rows on one engine. Leaving the `with` block stops its workers."""
 
-    def __init__(self, engine: Engine, options: RunOptions, progress: Progress | None) -> None:
+    def __init__(self, engine: Engine, options: RunOptions, progress: Progress) -> None:
         super().__init__()
-        chosen = {"answer_style": engine.options.answer_style or "short"}
+        chosen: dict[str, str] = {"answer_style": engine.options.answer_style or "short"}
         if not engine.options.base_url:  # The default model depends on each worker's hardware.
             chosen["model"] = engine.info().name
         self.engine = Engine(**engine.options.given(Options) | chosen)
         self.options = options
-        self.progress = progress or (lambda *_: None)
+        self.progress = progress
         self.provenance = provenance(self.engine)
 
     def journal(self, dataset: Dataset, guidance: str) -> Journal:

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from aram_integrations.errors import OptionError
 from aram_integrations.options import Count, Location, OptionGroup
+
+# Called with what is being done, how many of its rows are finished, and how many there are.
+Progress = Callable[[str, int, int], object]
+
+
+def quiet(label: str, done: int, total: int) -> None:
+    """Show no progress."""
 
 
 class DataOptions(OptionGroup):
@@ -19,7 +27,7 @@ class DataOptions(OptionGroup):
     )
     passages: Count = Field(default=3, description="Passages for each question. Default: 3.")
     skip_bad_rows: bool = Field(default=False, description="Name each bad row and go on.")
-    store: Location | None = Field(
+    chroma: Location | None = Field(
         default=None, description="A Chroma folder to search for the rows without passages."
     )
     collection: str | None = Field(default=None, description="The store's collection.")
@@ -31,8 +39,8 @@ class DataOptions(OptionGroup):
     def _consistent(self) -> Self:
         if self.limit and self.sample:
             raise OptionError("Give only one of limit and sample.")
-        if (self.collection or self.embedding_model) and not self.store:
-            raise OptionError("collection and embedding_model describe a store. Name it: --store.")
+        if (self.collection or self.embedding_model) and not self.chroma:
+            raise OptionError("collection and embedding_model describe a store. Name it: --chroma.")
         return self
 
 

@@ -1,5 +1,6 @@
 import json
 import threading
+from contextlib import nullcontext
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -122,10 +123,10 @@ def test_rows_without_passages_search_the_store(engine, write_rows, make_rows, m
             searches.append((question, top_k))
             return [Passage(text="Ada did.")]
 
-    monkeypatch.setattr("aram_integrations.retrieval.open_store", lambda *_: Store())
+    monkeypatch.setattr("aram_integrations.retrieval.open_store", lambda *_: nullcontext(Store()))
     rows = make_rows(kiln=2)
     del rows[0]["passages"]
-    [result] = evaluate(engine, write_rows(rows), "rag", store="db", passages=2)["results"]
+    [result] = evaluate(engine, write_rows(rows), "rag", chroma="db", passages=2)["results"]
     assert searches == [("Who built kiln 0?", 2)]
     assert (result["em"], result["context_quality"]["gold"]["n"]) == (100, 2)
 

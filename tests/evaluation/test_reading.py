@@ -173,7 +173,7 @@ BAD = {
     "nan.jsonl": (json.dumps(GOOD | {"answers": float("nan")}), "line 1: it has no answer"),
     "broken.jsonl": (json.dumps(GOOD | {"question": "\ud83d"}), "line 1: its question holds a"),
     "untitled.jsonl": (json.dumps(GOOD | {"passages": [{"id": 1}]}), "line 1: one of its passages"),
-    "bare.jsonl": (json.dumps({"question": Q, "answer": "Ada"}), "no passages.*--store"),
+    "bare.jsonl": (json.dumps({"question": Q, "answer": "Ada"}), "no passages.*--chroma"),
     "partly.jsonl": (LINE + '\n{"question": "?", "answer": "A"}', "line 2: it has no passages"),
     "empty.jsonl": ("", "has no rows"),
     "pointer.jsonl": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
