@@ -80,7 +80,7 @@ def _text(content: bytes) -> str:
     # Left to choose among all code pages, it misreads a few accents in English text.
     text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]).best()
     if text is None or "\0" in str(text):
-        raise InputError("it is not text in a known encoding, so save it as UTF-8")
+        raise InputError("it holds binary data or a rare encoding, so save it as UTF-8 text")
     return str(text)
 
 
