@@ -16,6 +16,7 @@ _ENVIRONMENT = {
     # Workers start when there is work for them, not one for each core in advance.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
+    "RAY_worker_niceness": "0",  # Or any other busy process would starve the model.
 }
 _OBJECT_STORE_BYTES = 128 * 2**20  # Only prompts and answers pass through it.
 

@@ -7,8 +7,8 @@ import os
 import random
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar
@@ -36,6 +36,35 @@ class _Interrupted(ServerError):
     """The server went away before it answered, so asking again repeats nothing."""
 
 
+class _Workers:
+    """Runs `STREAMS` tasks at a time.
+
+    An executor would not do: it holds up the exit for a stream that nobody reads, and refuses
+    work from threads that outlive the main one.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: deque[Callable[[], None]] = deque()
+        self._lock = threading.Lock()
+        self._count = 0
+
+    def submit(self, task: Callable[[], None]) -> None:
+        with self._lock:
+            if self._count < STREAMS:
+                threading.Thread(target=self._work, name="aram-client", daemon=True).start()
+                self._count += 1
+            self._waiting.append(task)
+
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._waiting:
+                    self._count -= 1
+                    return
+                task = self._waiting.popleft()
+            task()
+
+
 class RemoteBackend:
     """Runs requests on a server. Instances are cheap: they share their connections."""
 
@@ -48,7 +77,7 @@ class RemoteBackend:
         self._headers = {"Content-Type": "application/json"}
         if key := wire.api_key(options):
             self._headers["Authorization"] = f"Bearer {key}"
-        self._client, self._threads = _connections(self._url)
+        self._client, self._workers = _connections(self._url)
         self._timeout = httpx.Timeout(options.timeout or SILENCE_SECONDS, connect=10.0)
         # For a connection that breaks before any of the answer has arrived.
         self._attempts = 1 + options.max_retries
@@ -65,7 +94,7 @@ class RemoteBackend:
         """Start a request and return. Options that it leaves unset are the server's to choose."""
         options = request.options.model_dump(exclude_unset=True, exclude_none=True)
         body = _as_json(dict(request) | {"options": options})
-        self._threads.submit(self._run, body, job)
+        self._workers.submit(lambda: self._run(body, job))
 
     def _run(self, body: bytes, job: Job) -> None:
         try:
@@ -194,13 +223,13 @@ def _checked_url(base_url: str) -> httpx.URL:
 
 
 @cache
-def _connections(url: httpx.URL) -> tuple[httpx.Client, ThreadPoolExecutor]:
+def _connections(url: httpx.URL) -> tuple[httpx.Client, _Workers]:
     client = httpx.Client(
         base_url=url,
         limits=httpx.Limits(max_connections=None, max_keepalive_connections=STREAMS),
         trust_env=not wire.is_loopback(url.host),  # Prompts for this machine go to no proxy.
     )
-    return client, ThreadPoolExecutor(STREAMS, thread_name_prefix="aram-client")
+    return client, _Workers()
 
 
 if hasattr(os, "register_at_fork"):

@@ -35,7 +35,8 @@ class LimitOptions(OptionGroup):
 def check_request(request: Request, limits: LimitOptions, context_window: int) -> None:
     """Refuse a request that is past a limit, or that points outside itself."""
     options = request.options
-    passages = request.context.passages if request.context else ()
+    context = request.context
+    passages = (context.passages or context.spans) if context else ()
     for what, amount, limit, flag in (
         ("max_tokens", options.max_tokens, limits.token_limit, "--token-limit"),
         ("block_size", options.block_size, limits.token_limit, "--token-limit"),

@@ -6,6 +6,7 @@ import asyncio
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from typing import Any
 
 from aram_integrations.errors import OptionError, ServerError, needs_extra
@@ -50,12 +51,12 @@ def application(
         "max_queued_requests": max(limits.queue_limit, 256),
         "graceful_shutdown_timeout_s": DRAIN_SECONDS,
         "graceful_shutdown_wait_loop_s": 0.5,
-        "max_constructor_retry_count": 3,
+        "max_constructor_retry_count": 2,
         "logging_config": _QUIET,
     }
     # Replicas on other machines do not see this process's environment, which may hold the key.
     options = options.select(Options, api_key=api_key(options))
-    replica = serve.deployment(serve.ingress()(Replica), **settings | deployment)
+    replica: serve.Deployment = serve.deployment(serve.ingress()(Replica), **settings | deployment)
     return replica.bind(options, limits)
 
 
@@ -81,9 +82,15 @@ def deployed(
             serve.start(http_options={"host": host, "port": port}, logging_config=_QUIET)
             serve.run(app, name=NAME)
         except RuntimeError as error:
-            cause = str(error).strip().rpartition("\n")[2]
-            raise ServerError(f"The replicas did not start. {cause}") from error
+            raise ServerError(f"The replicas did not start. {_cause(error)}") from error
         yield
+
+
+def _cause(error: RuntimeError) -> str:
+    """Ray's error only says that deploying failed. A replica's traceback is in the status."""
+    app = serve.status().applications.get(NAME)
+    deployment = app.deployments.get(NAME) if app else None
+    return (deployment.message if deployment else str(error)).strip().rpartition("\n")[2]
 
 
 def _withdraw() -> None:
@@ -112,8 +119,7 @@ def _part(units: float, takers: int) -> float:
 
 def _bind_replica_port_to(host: str) -> None:
     """Ray gives each replica a gRPC port on every interface, even in a loopback cluster."""
-    from ray.serve._private import replica
-
-    add_port = replica.add_port_to_grpc_server  # type: ignore[attr-defined]
+    replica: Any = import_module("ray.serve._private.replica")
+    add_port = replica.add_port_to_grpc_server
     address = f"[{host}]:0" if ":" in host else f"{host}:0"
-    replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)  # type: ignore[attr-defined]
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)

@@ -135,6 +135,27 @@ def test_a_batch_longer_than_the_queue_is_answered_in_order(serve, local):
     assert server.engine.batch(prompts) == local.batch(prompts)
 
 
+def test_calls_past_the_clients_own_limit_wait_their_turn(serve, local, monkeypatch):
+    monkeypatch.setattr(client, "STREAMS", 2)
+    prompts = [f"Question {'x' * number}?" for number in range(6)]
+    assert serve().engine.batch(prompts) == local.batch(prompts)
+
+
+def test_a_stream_left_open_does_not_hold_up_the_exit(serve):
+    server = serve()
+    puppet = server.use_puppet()
+    script = (
+        "from aram_integrations import Engine; "
+        f"stream = Engine(base_url={server.url!r}).stream('Who?'); next(stream)"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]) as process:
+        _, job = puppet.take()
+        job.send(Chunk(text="A"))
+        hung_up = job.cancelled.wait(30)
+        puppet.finish(job)
+    assert (hung_up, process.returncode) == (True, 0)
+
+
 async def test_concurrent_async_calls_get_their_own_answers(server, local):
     prompts = [f"Question {'x' * number}?" for number in range(8)]
     assert await asyncio.gather(*map(server.engine.agenerate, prompts)) == local.batch(prompts)

@@ -9,7 +9,6 @@ import pytest
 
 from aram_integrations import Engine, ServerError
 from aram_integrations.cli import main
-from aram_integrations.serving.ray_serve import replica_share
 from aram_integrations.serving.wire import is_loopback
 
 SLOW = {"regex": "[a-z]{96}", "max_tokens": 128, "block_size": 4, "guidance": "aram"}
@@ -99,4 +98,6 @@ def test_ray_stays_on_loopback_and_outlives_a_replica(command, golden):
     ],
 )
 def test_every_replica_finds_room(nodes, replicas, gpu, share):
+    from aram_integrations.serving.ray_serve import replica_share  # Ray is slow to import.
+
     assert replica_share(nodes, replicas, gpu=gpu) == share
