@@ -8,11 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils.tqdm import tqdm
 
 from aram_integrations.errors import ModelError
 
 SMALL_FILES = ("*.json", "*.txt", "*.jinja")
 WEIGHTS = ("*.safetensors",)
+
+
+class _SlowOnly(tqdm):
+    """A progress bar that shows for real downloads, and not for files in the cache."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings | {"delay": 2})  # type: ignore[no-untyped-call]
 
 
 def fetch(name: str, patterns: Sequence[str], revision: str | None = None) -> Path:
@@ -22,7 +30,11 @@ def fetch(name: str, patterns: Sequence[str], revision: str | None = None) -> Pa
     try:
         return Path(
             snapshot_download(
-                name, revision=revision, allow_patterns=list(patterns), ignore_patterns="*/*"
+                name,
+                revision=revision,
+                allow_patterns=list(patterns),
+                ignore_patterns="*/*",
+                tqdm_class=_SlowOnly,
             )
         )
     except (OSError, ValueError) as error:

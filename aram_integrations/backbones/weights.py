@@ -17,10 +17,9 @@ from aram_integrations.backbones.files import WEIGHTS, fetch, read_json
 from aram_integrations.backbones.hardware import free_memory
 from aram_integrations.backbones.network import PackedNetwork
 from aram_integrations.backbones.peft_adapter import apply_adapter
+from aram_integrations.backbones.quantization import BYTES_A_WEIGHT, quantization_config
 from aram_integrations.backbones.segment import Network
-from aram_integrations.errors import InsufficientMemoryError, ModelError, needs_extra
-
-_QUANTISED_BYTES = {"8bit": 1.0, "4bit": 0.5625}
+from aram_integrations.errors import InsufficientMemoryError, ModelError
 
 
 def load_network(
@@ -48,7 +47,7 @@ def load_network(
                 dtype=dtype,
                 device_map={"": device},
                 key_mapping=dict(checkpoint.family.renames) or None,
-                quantization_config=_quantization(quantization, dtype),
+                quantization_config=quantization_config(quantization, dtype, _skeleton(checkpoint)),
                 ignore_mismatched_sizes=True,  # They are reported below, with the others.
                 output_loading_info=True,
             )
@@ -67,10 +66,9 @@ def load_network(
 
 def weight_bytes(checkpoint: Checkpoint, dtype: torch.dtype, quantization: str | None) -> int:
     """Return the weights' size in memory, from the config alone."""
-    with torch.device("meta"):
-        model = getattr(transformers, checkpoint.family.stock_class)(checkpoint.config)
+    model = _skeleton(checkpoint)
     in_layers = sum(weight.numel() for weight in model.model.layers.parameters())
-    each = _QUANTISED_BYTES[quantization] if quantization else dtype.itemsize
+    each = BYTES_A_WEIGHT[quantization] if quantization else dtype.itemsize
     return int(in_layers * each + (model.num_parameters() - in_layers) * dtype.itemsize)
 
 
@@ -98,13 +96,6 @@ def _unread_weights(folder: Path) -> dict[str, Any]:
     return {key: file.get_slice(key) for file in files for key in file.offset_keys()}
 
 
-def _quantization(name: str | None, dtype: torch.dtype) -> Any:
-    if name is None:
-        return None
-    with needs_extra("quantization"):
-        import bitsandbytes  # noqa: F401
-    if name == "8bit":
-        return transformers.BitsAndBytesConfig(load_in_8bit=True)
-    return transformers.BitsAndBytesConfig(
-        load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
-    )
+def _skeleton(checkpoint: Checkpoint) -> Any:
+    with torch.device("meta"):
+        return getattr(transformers, checkpoint.family.stock_class)(checkpoint.config)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import peft
@@ -152,3 +154,13 @@ def test_the_default_model_on_a_cpu_is_the_starter_with_one_warning():
     with pytest.warns(ARAMWarning, match="cannot chat") as caught:
         names = [Engine(device="cpu").info().name for _ in range(2)]
     assert (names, len(caught)) == (["starter", "starter"], 1)
+
+
+def test_importing_bitsandbytes_fetches_no_kernel_from_the_hub():
+    code = """
+import sys
+from aram_integrations.backbones.quantization import import_bitsandbytes
+import_bitsandbytes()
+print("bitsandbytes" in sys.modules, [name for name in sys.modules if name.startswith("kernels")])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True []"

@@ -1,0 +1,50 @@
+"""8-bit and 4-bit weights, through bitsandbytes."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from typing import Any
+
+import torch
+import transformers
+
+from aram_integrations.errors import needs_extra
+
+BYTES_A_WEIGHT = {"8bit": 1.0, "4bit": 0.5625}
+_BLOCK = 64
+
+
+def import_bitsandbytes() -> None:
+    """Import it with `kernels` hidden. On some CPUs it would fetch code from the hub and run it."""
+    if "bitsandbytes" in sys.modules:
+        return
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
+    kernels = sys.modules.get("kernels")
+    sys.modules["kernels"] = None  # type: ignore[assignment]
+    try:
+        with needs_extra("quantization"):
+            import bitsandbytes  # noqa: F401
+    finally:
+        del sys.modules["kernels"]
+        sys.modules.update({"kernels": kernels} if kernels else {})
+
+
+def quantization_config(name: str | None, dtype: torch.dtype, skeleton: Any) -> Any:
+    """Return transformers' settings. The head stays whole, as do layers that fill no block."""
+    if name is None:
+        return None
+    import_bitsandbytes()
+    whole = [
+        path
+        for path, layer in skeleton.named_modules()
+        if isinstance(layer, torch.nn.Linear)
+        and (".layers." not in path or layer.in_features % _BLOCK or layer.out_features % 32)
+    ]
+    return transformers.BitsAndBytesConfig(
+        load_in_8bit=name == "8bit",
+        load_in_4bit=name == "4bit",
+        llm_int8_skip_modules=whole,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_compute_dtype=dtype,
+    )
