@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_LINES = 10
 @contextmanager
 def progress_bar(verb: str, things: str) -> Iterator[Callable[[float, int], None]]:
     """Yield a function that takes what is done and the total. Until it is called, nothing shows."""
-    console = Console(stderr=True)
+    console = Console(stderr=True, soft_wrap=True)
     bar = Progress(console=console, transient=True, redirect_stdout=False)
     task, next_line = bar.add_task(f"{verb} {things}"), 0.0
 

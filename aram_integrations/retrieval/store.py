@@ -58,12 +58,13 @@ def _users_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
 def connect(folder: Path, resources: ExitStack) -> Any:
     """Return a client for the store in `folder`, which Chroma creates or writes to."""
     with needs_extra("chroma"):
-        import chromadb
+        from chromadb import PersistentClient
+        from chromadb.config import Settings
 
     # Settings would otherwise come from the environment and any .env file, and could name a server.
-    defaults = {name: field.default for name, field in chromadb.Settings.model_fields.items()}
-    settings = chromadb.Settings(**defaults | {"anonymized_telemetry": False})
-    client: Any = chromadb.PersistentClient(folder, settings)
+    defaults = {name: field.default for name, field in Settings.model_fields.items()}
+    defaults["anonymized_telemetry"] = False
+    client: Any = PersistentClient(folder, Settings(**defaults))
     resources.callback(client.close)
     return client
 

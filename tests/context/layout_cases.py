@@ -53,6 +53,7 @@ FOUND = [
     f"«{P}»\n\nBased on the context above, answer: {Q}",
     f"«{P}»\n\n---\n\nAnswer the question from the above documents: {Q}",
     f"Context:\n«{P}»\n\nGiven the context, answer the question: {Q}",
+    f"{'You are a guide. ' * 50}Use the following context:\n«{P}»\n\n{Q}",
     # One line
     f"Answer briefly. Context: «{A}» Question: {Q} Answer:",
     f"question: {Q} context: «{A}»",
@@ -102,6 +103,9 @@ FOUND = [
     f"Context:\n«{A}\n\nIf you have any questions, ring the office.»\n\nQuestion: {Q}",
     f"Context:\n«{A}\n\n```\nfire --kiln\n```»\n\nQuestion: {Q}",
     f"Context:\n«{A}\n\nWhy is the clay blue?\n\nIt holds iron.»\n\nQuestion: {Q}",
+    f"Context:\n«{A}\n\nList of kilns: the great one took 40 years, says the context.»\n\n{Q}",
+    f"<context>«. {A}»</context>\n{Q}",
+    "Documents:\n«Ada built the kiln and»\n\nthe kiln is old . who built it",
     # Headings
     f"# Task\nBe brief.\n\n# Context\n«{P}»\n\n# Question\n{Q}",
     f"## Context\n«## History\n{A}\n\n## Travel\n{B}»\n\n## Instructions\nBe brief.\n\n## Query\n{Q}",

@@ -119,6 +119,7 @@ def _between(text: str, before: str, after: str) -> list[Stretch]:
 
 
 def _is_mention(body: str) -> bool:
+    """Whether a pair of delimiters is only being named: "between (( and ))"."""
     return body.strip(" '\"`") in ("and", "...", "")
 
 

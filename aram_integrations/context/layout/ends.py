@@ -75,7 +75,8 @@ def _bare_question(lines: Sequence[Line], first: int, end: int, elsewhere: bool)
     # Words on their own after a finished sentence, as typed into a search box.
     last, above = lines[end - 1], lines[end - 2]
     is_query = end - 1 > first and last.gap and len(last.text) < 100 and last.text[-1].isalnum()
-    return end - 1 if is_query and above.text.endswith(".") and not elsewhere else None
+    stands_out = above.text.endswith(".") or (last.text.islower() and not above.text.islower())
+    return end - 1 if is_query and stands_out and not elsewhere else None
 
 
 def _last_item(lines: Sequence[Line], first: int, end: int) -> int:

@@ -103,7 +103,10 @@ def read_lines(text: str, reach: int) -> list[Line]:
 def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Cut one line before each label inside it, and around each tag that we know."""
     line = text[start:end]
-    for low, high in pairwise(sorted({0, len(line), *_inner_labels(line), *_tag_edges(line)})):
+    cuts = {0, len(line), *_inner_labels(line), *_tag_edges(line)}
+    if len(line) > GLANCE and line.rstrip().endswith((":", "below.")):
+        cuts.add(line.rfind(". ") + 1)  # Long instructions may end by bringing in the passages.
+    for low, high in pairwise(sorted(cuts)):
         piece = line[low:high]
         if stripped := piece.strip():
             low += start + len(piece) - len(piece.lstrip())
@@ -124,7 +127,7 @@ def _tag_edges(line: str) -> Iterator[int]:
     mentioned = -1
     for tag in chain(words.TAG.finditer(line), words.SQUARE_END.finditer(line)):
         after = words.AFTER_MENTION.match(line[tag.end() : tag.end() + 20])
-        if after and not tag["close"]:
+        if after and not tag["close"] and (tag.start() or after[0][0] not in ",.;)"):
             mentioned = tag.end() + after.end()
         if tag.start() > mentioned and _named(_plain(tag["name"]))[0] is not Kind.TEXT:
             yield from tag.span()

@@ -104,7 +104,8 @@ def _section(page: Page, start: Start) -> Stretch | None:
         return quoted
     end = open_end(lines, start.line, question, asked)
     if end is None:
-        return _before_last_sentences(page, start, len(lines), unasked=True)
+        alone = start.line == len(lines) - 1
+        return _before_last_sentences(page, start, len(lines), unasked=True) if alone else None
     one_line = end == start.line + 1 and start.offset > lines[start.line].start
     if one_line and (end == len(lines) or lines[end].inner):
         return _before_last_sentences(page, start, end, unasked=False)
