@@ -161,8 +161,9 @@ _ORDER = _any(
     """use, using, based, given, considering, according to, from the, with the, with this, if, when,
     unless, otherwise, do not, don['’]t, never, keep, be, give, provide, write, say, make, include,
     remember, think, explain, avoid, limit, refer, quote, return, output, format, try, stay, stick,
-    rely, ignore, treat, mention, ensure, read, consider, list(?! of), state, add, end, start, begin, tell,
-    speak, follow, note, important, help, let['’]s, take, show, put, prefer, summari[sz]e, extract,
+    rely, ignore, treat, mention, ensure, read, consider, list(?! of), state, add, end, start, begin,
+    tell, speak, follow, note, important, help, let['’]s, take, show, put, prefer, summari[sz]e,
+    extract,
     you (?:must|should|will|may|can|have|need), your, the (?:answer|assistant|response), in your"""
 )
 _ABOUT_THE_TASK = _any(
@@ -190,8 +191,8 @@ PLAIN_INSTRUCTION = _compile(
     r"(?:thanks|thank you)(?: in advance)?[.!]*$",
 )
 REQUEST = _compile(
-    rf"{_POLITE}(?:summari[sz]e|explain|describe|list(?! of)|tell|compare|name|give|write|identify|find"
-    r"|extract|translate|determine|i (?:want|need|would like) to know)\b",
+    rf"{_POLITE}(?:summari[sz]e|explain|describe|list(?! of)|tell|compare|name|give|write"
+    r"|identify|find|extract|translate|determine|i (?:want|need|would like) to know)\b",
     r"(?-i:who|what|when|where|why|how|which|is|are|does|do|did|can)\b[^.]*$",
     r"(?:who|what|when|where|why|how|which) (?:is|are|was|were|do|does|did|many|much)\b[^.]*$",
 )
