@@ -161,9 +161,9 @@ _ORDER = _any(
     """use, using, based, given, considering, according to, from the, with the, with this, if, when,
     unless, otherwise, do not, don['’]t, never, keep, be, give, provide, write, say, make, include,
     remember, think, explain, avoid, limit, refer, quote, return, output, format, try, stay, stick,
-    rely, ignore, treat, mention, ensure, read, consider, list(?! of), state, add, end, start, begin,
-    tell, speak, follow, note, important, help, let['’]s, take, show, put, prefer, summari[sz]e,
-    extract,
+    rely, ignore, treat, mention, ensure, read, consider, list(?! of), state, add, end, start,
+    begin, tell, speak, follow, note, important, help, let['’]s, take, show, put, prefer,
+    summari[sz]e, extract,
     you (?:must|should|will|may|can|have|need), your, the (?:answer|assistant|response), in your"""
 )
 _ABOUT_THE_TASK = _any(
