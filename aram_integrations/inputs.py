@@ -51,7 +51,7 @@ def content_text(content: str | Sequence[str | Mapping[str, Any]] | None) -> str
     return "".join(part if isinstance(part, str) else part["text"] for part in content)
 
 
-def _message(item: Mapping[str, Any] | tuple[str, str], tool_names: dict[str, str]) -> Message:
+def _message(item: Any, tool_names: dict[str, str]) -> Message:
     fields = (
         item if isinstance(item, Mapping) else dict(zip(("role", "content"), item, strict=True))
     )

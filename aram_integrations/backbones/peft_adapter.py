@@ -28,7 +28,7 @@ def apply_adapter(model: Any, name: str, family: Family, *, merge: bool) -> Any:
     settings = read_json(folder / _CONFIG) | {"task_type": None, "base_model_name_or_path": None}
     try:
         weights = {_stock_name(key, family): w for key, w in load_file(folder / _WEIGHTS).items()}
-        config = peft.PeftConfig.from_peft_type(**settings)
+        config: Any = peft.PeftConfig.from_peft_type(**settings)
         if config.is_prompt_learning:
             raise ValueError("it adds prompt tokens, and only adapters of weights are supported")
         if family.renames:
@@ -36,7 +36,7 @@ def apply_adapter(model: Any, name: str, family: Family, *, merge: bool) -> Any:
             config.target_modules = set(filter(None, owners))
         adapted = peft.get_peft_model(model, config)
         expected = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
-        found = peft.set_peft_model_state_dict(adapted, weights)
+        found: Any = peft.set_peft_model_state_dict(adapted, weights)
         if odd := sorted({*found.unexpected_keys, *expected.keys() - weights.keys()}):
             raise ValueError(f"{len(odd)} weights are missing or unexpected, such as {odd[0]}")
     except (KeyError, OSError, RuntimeError, SafetensorError, ValueError) as error:

@@ -51,7 +51,8 @@ def priorities(
         case "confidence":
             return log_probs.gather(-1, tokens[:, None])[:, 0]
         case "entropy":
-            return -torch.special.entr(log_probs.exp()).sum(-1)
+            probs = log_probs.exp()
+            return probs.xlogy(probs).sum(-1)
         case "margin":
             return margins(log_probs)
         case "random":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from inspect import signature
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -79,10 +80,11 @@ class Verifier:
         if surplus := len(self._seen) - reused:
             self._cache.crop(-surplus)
         self._seen = tokens[:-1]
-        ids = torch.tensor([tokens[reused:]], device=self.causal.model.device)
-        output = self.causal.model(
-            ids[:, :-1], past_key_values=self._cache, logits_to_keep=len(starts)
-        )
+        model = self.causal.model
+        ids = torch.tensor([tokens[reused:]], device=model.device)
+        # transformers renamed this argument within the releases that we support.
+        name = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
+        output = model(ids[:, :-1], logits_to_keep=len(starts), **{name: self._cache})
         probs = output.logits[0].float().softmax(-1)
         own, best = probs.gather(-1, ids[0, -len(starts) :, None])[:, 0], probs.topk(TOP_K).values
         passed = ((own >= best[:, -1]) & (own >= SHARE * best[:, 0])).tolist()

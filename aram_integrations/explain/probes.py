@@ -21,7 +21,8 @@ def prior_guesses(task: Task, answer: Answer) -> Passes[dict[int, tuple[int, flo
     settings, codec = task.settings, task.codec
     canvas = Canvas(settings.max_tokens, codec.mask_id, codec.end_ids)
     branch = Branch(task.prior, settings.kv_cache, task.logit_shift)
-    length, guesses = len(answer.canvas.settled), {}
+    length = len(answer.canvas.settled)
+    guesses: dict[int, tuple[int, float]] = {}
     for step in answer.steps:
         if positions := [position for position in step.committed if position < length]:
             [output] = yield [branch.segment(canvas.tokens, step.block, positions)]
