@@ -16,6 +16,7 @@ from aram_integrations.serving.limits import LimitOptions
 from aram_integrations.serving.wire import KEY_VARIABLE
 
 _GROUPS = (ModelOptions, ContextOptions, DecodingOptions)
+_FOR_CALLERS = {"base_url", "global_hook", "max_retries", "timeout"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--ray-address", metavar="ADDRESS", help="Join this Ray cluster, instead of starting one."
     )
-    add_options(parser, LimitOptions, *_GROUPS, skip={"base_url", "global_hook"})
+    add_options(parser, LimitOptions, *_GROUPS, skip=_FOR_CALLERS)
 
 
 def run(args: argparse.Namespace) -> None:

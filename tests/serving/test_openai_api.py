@@ -1,5 +1,6 @@
 """The OpenAI endpoints, through the real `openai` client."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
@@ -98,7 +99,7 @@ def test_response_format_parses_on_random_weights(server):
 
 def test_json_object_mode_gives_an_object(server):
     answer = create(server, response_format={"type": "json_object"}, max_tokens=16)
-    assert answer.choices[0].message.content.startswith("{")
+    assert isinstance(json.loads(answer.choices[0].message.content), dict)
 
 
 def test_a_tool_call_and_its_result_go_round(server):
