@@ -16,9 +16,10 @@ METHODS = [
     "d-cbg:gamma=1",
     "d-cbg:gamma=3",
     "d-cbg:gamma=3,first_order=true",
-    "d-cbg:gamma=3,first_order=true,candidates=0",
+    "d-cbg:gamma=30,first_order=true",
+    "d-cbg:gamma=30,first_order=true,candidates=0",
     "ctmc-classifier:gamma=3",
-    "ctmc-classifier:gamma=3,first_order=true",
+    "ctmc-classifier:gamma=30,first_order=true",
 ]
 OPINIONS = [
     ("film", "wonderful", "dreadful"),

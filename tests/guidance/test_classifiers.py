@@ -16,6 +16,7 @@ from aram_integrations.guidance import DCBG, ClassifierCTMC, parse_guidance
 from aram_integrations.local import registry
 from aram_integrations.options import DecodingOptions
 
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 ENGINE = Engine(Path(__file__).parent.parent / "golden/llada", max_tokens=4, seed=0, trace=True)
 
 
@@ -156,6 +157,16 @@ def test_a_causal_classifier_with_one_output_and_no_padding(native, first_order)
     classifier = GPT2ForSequenceClassification(config), native[1]
     steered = trace(classifier, label="", first_order=first_order)
     assert steered[0]["probability"] != trace(classifier, label="", gamma=0)[0]["probability"]
+
+
+@pytest.mark.starter
+def test_a_real_classifier_steers_the_starter():
+    engine = Engine("starter", max_tokens=6)
+    passage = "One critic called the film wonderful. Another called it dreadful."
+    for label, word in (("positive", "wonderful"), ("negative", "dreadful")):
+        guidance = DCBG(classifier=SENTIMENT, label=label, gamma=3)
+        question = "What did a critic call the film?"
+        assert word in engine.generate(question, context=[passage], guidance=guidance).text
 
 
 def test_a_named_classifier_loads_once(classifier_folder, tmp_path, monkeypatch):
