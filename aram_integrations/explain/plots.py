@@ -44,7 +44,7 @@ class Picture(Figure):
 
 def trajectory(groups: Groups, value: Value = "scale") -> Picture:
     """Figure 3a: at each step, the mean over the masked positions and then over the replies."""
-    figure = _figure(6, 3.4)
+    figure = _figure(6.4, 3.6)
     axes = figure.subplots()
     _draw_trajectories(axes, _reports(groups, value), value)
     return _finished(figure)
@@ -94,7 +94,7 @@ def noise_proxies(groups: Groups) -> Picture:
             guidance = parse_guidance(report["guidance_settings"])
             proxy = getattr(guidance, "noise", guidance.name)
             proxies.setdefault(proxy, {each: [] for each in groups})[label].append(report)
-    figure = _figure(1 + 3.4 * len(proxies), 5.2)
+    figure = _figure(max(6.4, 1 + 3.4 * len(proxies)), 5.4)
     grid = figure.subplots(2, len(proxies), sharex=True, squeeze=False)
     for (upper, lower), (proxy, own) in zip(grid.T, proxies.items(), strict=True):
         lower.sharey(grid[1, 0])
@@ -162,7 +162,7 @@ def _draw_trajectories(
     axes.update_datalim([(1, 0)])
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     if legend:
-        axes.legend(lines, labels, frameon=False)
+        axes.figure.legend(lines, labels, loc="outside upper center", ncols=3, frameon=False)
 
 
 def _standard_error(values: Sequence[float]) -> float:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from rich.bar import Bar
 from rich.console import Console, Group
 from rich.live import Live
-from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
@@ -84,7 +84,7 @@ def _ranking(explanation: Explanation) -> Table:
     table = _grid(3)
     for number, passage in explanation.ranking:
         name = Text(one_line(f"[{number}] {passage.name}"), "bold")
-        bar = ProgressBar(1, passage.support, 10, complete_style="blue", finished_style="blue")
+        bar = Bar(1, 0, passage.support, width=10, color="blue")
         table.add_row(f"{passage.support:.2f}", bar, Group(name, _excerpt(explanation, passage)))
     return table
 

@@ -42,7 +42,7 @@ def test_a_trajectory_averages_positions_and_then_the_replies_that_reach_a_step(
     np.testing.assert_allclose(axes.lines[1].get_xydata(), [[1, 0.2]])
     band = axes.collections[0].get_paths()[0].vertices
     assert set(band[band[:, 0] == 1, 1].round(6)) == {0.2, 0.4}
-    assert texts(axes.get_legend().texts) == ["both (n = 2)", "one (n = 1)"]
+    assert texts(axes.figure.legends[0].texts) == ["both (n = 2)", "one (n = 1)"]
 
 
 def test_the_heat_map_ends_at_the_end_token_and_marks_each_commit():

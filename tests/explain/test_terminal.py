@@ -31,6 +31,7 @@ def test_a_pipe_gets_the_sources_without_colour():
     expected += ["0.90", "[2] news.md", "To [Lyon].", "0.10", "[1] eels"]
     assert re.search(".*".join(map(re.escape, expected)), text, re.DOTALL)
     assert "\x1b" not in text
+    assert re.findall("█+", text) == ["█" * 9, "█"]
 
 
 def test_markup_and_control_characters_stay_text():

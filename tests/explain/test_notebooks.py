@@ -1,0 +1,42 @@
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+# What each notebook's outputs must show.
+EXPECTED = {
+    "knowledge_conflict": ["image/png", "<b>Conflict."],
+    "langchain_chain": ["-> Ada Penhallow", ">Lyon</u>", "found by: template"],
+    "llama_index_agent": [">Ilse Brandvold</u>", "Called: search", "found by: tool"],
+}
+NOTEBOOKS = pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda p: p.stem)
+
+
+def code_cells(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def missing(notebook, path):
+    outputs = str([cell.outputs for cell in code_cells(notebook)])
+    return [text for text in EXPECTED[path.stem] if text not in outputs]
+
+
+@NOTEBOOKS
+def test_a_notebook_is_saved_with_one_whole_run_and_one_line_for_the_model(path):
+    notebook = nbformat.read(path, as_version=4)
+    cells = code_cells(notebook)
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert missing(notebook, path) == []
+    assert sum(cell.source.count('"starter"') for cell in cells) == 1
+    assert not re.search(r"site-packages|/(home|root|tmp|Users)/", path.read_text("utf-8"))
+
+
+@pytest.mark.starter
+@NOTEBOOKS
+def test_a_notebook_runs(path):
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, resources={"metadata": {"path": EXAMPLES}}).execute()
+    assert missing(notebook, path) == []
