@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 
 import torch
@@ -14,6 +15,9 @@ Op = Callable[[Tensor], Tensor]
 
 # oneDNN picks a weight layout for a number of rows. Cached steps have about this many.
 _TYPICAL_ROWS = 64
+# It also keeps a kernel for each shape that it meets, in two caches of 1,024. Packed passes keep
+# changing shape, and would fill them with half a gigabyte.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "96", "LRU_CACHE_CAPACITY": "96"}
 
 
 def fuse(*layers: nn.Module) -> Op:
@@ -28,6 +32,8 @@ def fuse(*layers: nn.Module) -> Op:
     release_freed_memory()
     if not _can_prepack(weight):
         return lambda x: functional.linear(x, weight, bias)
+    for name, size in _KERNEL_CACHES.items():
+        os.environ.setdefault(name, size)
     # The same two operators that torch.compile emits for frozen weights, with no compiler.
     packed = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
     return lambda x: torch.ops.mkldnn._linear_pointwise(x, packed, bias, "none", [], "")

@@ -17,7 +17,7 @@ from aram_integrations.evaluation.scoring import Scores
 from aram_integrations.evaluation.settings import CalibrationOptions, Progress, quiet
 from aram_integrations.evaluation.sweeps import expand_guidance
 
-DEFAULT_CANDIDATES = "aram:beta=0.1,0.3,0.5,1,2,aram:beta=0.5,lambda_max=1.5"
+DEFAULT_CANDIDATES = "aram:beta=0.1,0.3,0.5,1,2,aram:beta=0.5,lambda_max=1.5,aram-plus"
 FEWEST_HELD_OUT = 20  # Below this a bootstrap interval is too narrow to trust.
 
 

@@ -8,6 +8,7 @@ from aram_integrations.errors import OptionError, unknown
 from aram_integrations.guidance.a_cfg import AdaptiveCFG
 from aram_integrations.guidance.adacad import AdaCAD
 from aram_integrations.guidance.aram import AdaptiveSNR
+from aram_integrations.guidance.aram_plus import ARAMPlus
 from aram_integrations.guidance.base import Contrast, Guidance, Guided
 from aram_integrations.guidance.cad import CAD
 from aram_integrations.guidance.cfg import StaticCFG
@@ -29,6 +30,7 @@ __all__ = [
     "DCFG",
     "METHODS",
     "SPREAD",
+    "ARAMPlus",
     "AdaCAD",
     "AdaptiveCFG",
     "AdaptiveSNR",
@@ -49,6 +51,7 @@ METHODS: dict[str, type[Guidance]] = {
     method.name: method
     for method in (
         AdaptiveSNR,
+        ARAMPlus,
         PlainRAG,
         ClosedBook,
         StaticCFG,

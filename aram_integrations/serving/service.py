@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -21,10 +20,6 @@ from aram_integrations.serving.metrics import Metrics
 
 _NO_CONSTRAINT = {"regex": None, "json_schema": None, "choices": None}
 
-# On a CPU, torch keeps a compiled kernel for each shape that it meets, in two caches of 1,024.
-# A server's batches keep changing shape, and would fill them with half a gigabyte.
-_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
-
 
 class Service:
     """One model behind the endpoints. Building it loads the weights."""
@@ -32,8 +27,6 @@ class Service:
     def __init__(self, options: Options, limits: LimitOptions) -> None:
         if options.base_url:
             raise OptionError("A server runs its model itself. Leave base_url out.")
-        for name, size in _KERNEL_CACHES.items():
-            os.environ.setdefault(name, size)
         self.options = options
         self.limits = limits
         self.metrics = Metrics()
