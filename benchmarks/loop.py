@@ -1,4 +1,4 @@
-"""Our loop against Algorithm 1 written plainly: a 500-token prompt, a 110-token prior, 32 tokens."""
+"""Our loop against a plain Algorithm 1: a 500-token prompt, a 110-token prior, 32 tokens."""
 
 import argparse
 from functools import partial

@@ -43,6 +43,8 @@ MIXTURE: dict[Callable[[Cases], Example], int] = {
 KINDS = [compose.__name__ for compose in MIXTURE]
 ROUND = sum(MIXTURE.values())
 LONGEST = STARTER.trained_length or 0
+LIGHT_LONGEST = 470
+REDRAWS = 20
 # Attention kernels want aligned rows.
 ALIGNMENT = 16
 
@@ -74,8 +76,8 @@ class Batch:
 class Rounds(Dataset[list[Batch]]):
     """Round `n`'s batches, which hold about the same number of tokens each."""
 
-    def __init__(self, decks: Decks, codec: Codec, batch_size: int) -> None:
-        self.decks, self.codec = decks, codec
+    def __init__(self, decks: Decks, codec: Codec, batch_size: int, longest: int = LONGEST) -> None:
+        self.decks, self.codec, self.longest = decks, codec, longest
         self.steps_each = max(1, ROUND // batch_size)
 
     def __getitem__(self, number: int) -> list[Batch]:
@@ -90,6 +92,13 @@ class Rounds(Dataset[list[Batch]]):
         return [self._batch(group) for group in groups]
 
     def _item(self, cases: Cases, kind: int, compose: Callable[[Cases], Example]) -> Item:
+        """Draw an example within `longest`. A kind that never fits gets its shortest of a few."""
+        drawn = [self._draw(cases, kind, compose)]
+        while len(drawn[-1]) > self.longest and len(drawn) < REDRAWS:
+            drawn.append(self._draw(cases, kind, compose))
+        return min(drawn, key=len)
+
+    def _draw(self, cases: Cases, kind: int, compose: Callable[[Cases], Example]) -> Item:
         example = compose(cases)
         request = example.request
         style: AnswerStyle = "short" if cases.chance(0.85) else "prose"
@@ -97,8 +106,7 @@ class Rounds(Dataset[list[Batch]]):
         answer = self.codec.encode(STARTER.answer_prefix + example.reply)
         roomy = bool(request.tools or request.options.json_schema or request.options.choices)
         canvas = paint(cases.rng, answer, self.codec.end_ids[0], structured=roomy)
-        item = Item(kind, prompt, canvas)
-        return item if len(item) <= LONGEST else self._item(cases, kind, compose)
+        return Item(kind, prompt, canvas)
 
     def _batch(self, items: Sequence[Item]) -> Batch:
         lengths = np.array([len(item) for item in items])

@@ -19,6 +19,8 @@ from training.batches import Batch
 
 # 4.2 million weights, which are 8.5 MB in float16.
 LORA = LoraConfig(r=20, lora_alpha=32, target_modules=r".*\.(Wqkv|Wo|Wi)")
+# For a CPU: the backward pass stops at layer 5.
+LIGHT_LORA = LoraConfig(r=24, lora_alpha=48, target_modules=r".*\.([5-9]|\d\d)\..*(Wqkv|Wo|Wi)")
 # cuDNN is left out, because it compiles a kernel for every new shape.
 KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]
 
@@ -26,12 +28,12 @@ KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBacken
 class Network:
     """The frozen base in float32, run in bfloat16."""
 
-    def __init__(self, base: str, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, base: str, device: torch.device, lora: LoraConfig = LORA) -> None:
+        self.device, self._lora = device, lora
         self.model: Any = AutoModelForMaskedLM.from_pretrained(
             base, revision=BASE_REVISION, dtype=torch.float32, attn_implementation="sdpa"
         )
-        self.adapted = get_peft_model(self.model, replace(LORA)).to(device).train()
+        self.adapted = get_peft_model(self.model, replace(lora)).to(device).train()
         self.weights = [weight for weight in self.adapted.parameters() if weight.requires_grad]
 
     def tensor(self, array: Any) -> Tensor:
@@ -73,6 +75,6 @@ class Network:
         halves = {name: weight.half().cpu() for name, weight in state.items()}
         save_file(halves, folder / "adapter_model.safetensors", metadata={"format": "pt"})
         config = replace(
-            LORA, base_model_name_or_path=BASE, revision=BASE_REVISION, inference_mode=True
+            self._lora, base_model_name_or_path=BASE, revision=BASE_REVISION, inference_mode=True
         )
         config.save_pretrained(str(folder))

@@ -17,10 +17,10 @@ from transformers import AutoTokenizer
 
 from aram_integrations.backbones.codec import Codec
 from aram_integrations.backbones.starter import BASE, BASE_REVISION, STARTER
-from training.batches import KINDS, Batch, Rounds
+from training.batches import KINDS, LIGHT_LONGEST, LONGEST, Batch, Rounds
 from training.cases import Decks
 from training.corpus import Corpus
-from training.network import Network
+from training.network import LIGHT_LORA, LORA, Network
 
 WARM_UP = 100
 # `--minutes` times these steps. The learning rate decays only after them, so it does not depend
@@ -72,13 +72,18 @@ class Run:
         self.options, self.checkpoint = options, options.out / "checkpoint.pt"
         options.out.mkdir(parents=True, exist_ok=True)
         torch.manual_seed(options.seed)
-        self.network = Network(options.base, torch.device(options.device))
+        self.network = Network(
+            options.base, torch.device(options.device), LIGHT_LORA if options.light else LORA
+        )
         self.optimizer = torch.optim.AdamW(
             self.network.weights, betas=(0.9, 0.98), weight_decay=0.01, fused=True
         )
         self.settings = {
             "examples": hashlib.sha256(options.examples.read_bytes()).hexdigest(),
-            **{name: getattr(options, name) for name in ("seed", "batch_size", "learning_rate")},
+            **{
+                name: getattr(options, name)
+                for name in ("seed", "light", "batch_size", "learning_rate")
+            },
         }
         self.step, self.steps = 0, options.steps
         if self.checkpoint.exists():
@@ -108,7 +113,8 @@ class Run:
         options = self.options
         tokenizer = AutoTokenizer.from_pretrained(options.base, revision=BASE_REVISION)
         decks = Decks(Corpus.load(options.examples), options.seed)
-        rounds = Rounds(decks, Codec(tokenizer, STARTER), options.batch_size)
+        longest = LIGHT_LONGEST if options.light else LONGEST
+        rounds = Rounds(decks, Codec(tokenizer, STARTER), options.batch_size, longest)
         first, done = divmod(self.step, rounds.steps_each)
         loader = DataLoader(
             rounds, None, sampler=count(first), num_workers=options.workers, collate_fn=list
@@ -160,6 +166,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     length = parser.add_mutually_exclusive_group(required=True)
     length.add_argument("--steps", type=int, help="how many steps to take")
     length.add_argument("--minutes", type=float, help="take as many steps as fit this time")
+    add("--light", action="store_true", help="short examples and fewer layers, for a CPU")
     add("--seed", type=int, default=0)
     add("--batch-size", type=int, default=48, help="examples a step, on average")
     add("--learning-rate", type=float, default=5e-4)

@@ -48,6 +48,8 @@ class Family:
     """Further differences under `exact=True`."""
     structured_tokens: int = 0
     """The least default budget for tool calls and constrained answers."""
+    confident: float = 0.5
+    """The probability from which a token of a closed-book answer counts as a belief."""
     guidance: str = "aram"
     """The default guidance method."""
     tuned_guidance: Mapping[str, Config] = field(default_factory=dict)

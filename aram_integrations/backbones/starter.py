@@ -22,5 +22,6 @@ STARTER = Family(
     question=QuestionTemplate(short="Context:\n{context}\n\nQuestion: {question}"),
     defaults={"answer_style": "short", "max_tokens": 32, "block_size": None, "drop_tail": True},
     structured_tokens=96,
-    tuned_guidance={"aram": {"beta": 0.5}},
+    confident=0.1,
+    tuned_guidance={"aram": {"beta": 2.0}},
 )

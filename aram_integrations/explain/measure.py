@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from aram_integrations.backbones.segment import Passes, together
@@ -19,8 +20,7 @@ from aram_integrations.prompting import turns_with
 
 Guesses = dict[int, tuple[int, float]]
 
-# Memory counts as confident from this probability on. Chosen on the starter.
-CONFIDENT = 0.3
+_SURE = 0.5
 # An answer up to this long is hidden whole when passages are scored. A longer one keeps the words
 # that did not come from the passages, since no prompt could predict its wording.
 _SHORT_ANSWER = 16
@@ -38,7 +38,10 @@ def measure(call: Call, answer: Answer, length: int) -> Passes[dict[str, Any]]:
         memory, guesses = yield from together(*jobs)
     tokens = _tokens(task, answer, length, guesses, texts)
     supports = yield from _supports(call, answer, passages, tokens)
-    conflict = task.has_context and (yield from _conflict(task, answer, memory, guesses, texts))
+    confident = call.model.family.confident
+    conflict = task.has_context and (
+        yield from _conflict(task, answer, memory, guesses, texts, confident)
+    )
     return {
         "memory_answer": cut(task.codec.answer_text(memory.canvas.settled), call.stops)[0],
         "conflict": conflict,
@@ -98,25 +101,31 @@ def _supports(
 
 
 def _conflict(
-    task: Task, answer: Answer, memory: Answer, guesses: Guesses, passages: Sequence[str]
+    task: Task,
+    answer: Answer,
+    memory: Answer,
+    guesses: Guesses,
+    passages: Sequence[str],
+    confident: float,
 ) -> Passes[bool]:
     """Whether memory is confident of something that the passages contradict."""
     codec = task.codec
     believed = codec.answer_text(memory.canvas.settled)
-    if mentioned(believed, passages):
-        return False
-    if same_answer(believed, codec.answer_text(answer.canvas.settled)):
+    in_passages = mentioned(believed, passages)
+    if same_answer(believed, codec.answer_text(answer.canvas.settled)) and not in_passages:
         # Guidance may have overruled the passages, so ask what they say on their own.
         answer = yield from denoise(task, PlainRAG())
         guesses = yield from prior_guesses(task, answer)
     said = codec.answer_text(answer.canvas.settled)
-    if same_answer(believed, said):
+    # Passages may name the belief in order to deny it, but then their reading is a sure one.
+    if same_answer(believed, said) or (in_passages and prod(answer.probabilities) <= _SURE):
         return False
-    # Judged inside the answer's own wording, so that another turn of phrase does not count.
-    own = set(memory.canvas.settled) - set(answer.canvas.settled)
+    if len(memory.canvas.settled) <= _SHORT_ANSWER:
+        return min(memory.probabilities) >= confident
+    # Prose is judged inside the answer's own wording, so that another phrasing does not count.
     return any(
-        token in own
-        and probability >= CONFIDENT
+        token in memory.canvas.settled
+        and probability >= confident
         and set(words(codec.decode([token]))) - set(words(said))
         for token, probability in guesses.values()
     )

@@ -31,7 +31,7 @@ class ARAMPlus(AdaptiveSNR):
 
     beta: float = 2.0
     floor: float = 0.1
-    odds: float = 2.0
+    odds: float = 1.0
 
     def check(self) -> None:
         super().check()

@@ -37,7 +37,9 @@ def format_instructions(request: Request) -> str:
         optional = request.tool_choice == "auto"
         lines.append("Otherwise reply with the answer." if optional else "You must use a tool.")
     if options.json_schema is not None:
-        lines.append(f"Answer in one line of JSON that fits this schema: {write_json(options.json_schema)}")
+        lines.append(
+            f"Answer in one line of JSON that fits this schema: {write_json(options.json_schema)}"
+        )
     if options.choices is not None:
         lines.append(f"Answer with one of: {write_json(options.choices)}")
     # A long pattern tells a model nothing, and the decoder enforces it anyway.

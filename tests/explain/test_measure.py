@@ -67,3 +67,21 @@ def test_explaining_never_changes_the_answer(model, options):
     )
     assert plain.report.items() <= explained.report.items()
     assert len(explained.report["tokens"]) == plain.output_tokens
+
+
+@pytest.mark.parametrize(
+    ("reading", "conflict"), [("Lyon", True), ({"Lyon": 4, "Nice": 3, "Metz": 3}, False)]
+)
+def test_a_passage_that_names_the_belief_conflicts_only_if_it_is_clear(scripted, reading, conflict):
+    engine = Engine(
+        scripted(lambda prompt: reading if "moved" in prompt else "Paris"), guidance="rag"
+    )
+    reply = engine.generate("Capital?", context=["It moved from Paris to Lyon."], explain=True)
+    assert reply.report["conflict"] is conflict
+
+
+@pytest.mark.parametrize(("city", "conflict"), [("Metz", True), ("Lyon", False)])
+def test_a_long_answer_conflicts_by_its_facts(scripted, city, conflict):
+    sentence = "As far as anyone can tell, the seat of government is {}."
+    report = explain(scripted, sentence.format(city), sentence.format("Lyon")).report
+    assert report["conflict"] is conflict

@@ -93,5 +93,5 @@ def test_passing_the_trained_length_warns_once():
 
 
 def test_importing_and_building_an_engine_load_no_torch():
-    code = "import sys, aram_integrations as a; a.Engine(guidance='cad'); print('torch' in sys.modules)"
+    code = "import sys, aram_integrations as a; a.Engine(); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
