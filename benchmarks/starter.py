@@ -1,0 +1,34 @@
+"""The starter on a three-passage question, against a plain Algorithm 1 of 32 steps."""
+
+from functools import partial
+from pathlib import Path
+from timeit import timeit
+
+from aram_integrations import Engine
+from aram_integrations.backbones.checkpoint import open_checkpoint
+from aram_integrations.backbones.hardware import choose_device, choose_dtype
+from aram_integrations.backbones.peft_adapter import apply_adapter
+from benchmarks.timing import medians
+from tests.naive import algorithm_1, stock_model
+
+DOCUMENTS = Path(__file__).parent.parent / "examples" / "documents"
+
+
+def main() -> None:
+    """Print both times, and what an explanation adds."""
+    passages = [path.read_text("utf-8") for path in sorted(DOCUMENTS.glob("*.md"))[-3:]]
+    ask = partial(Engine("starter").generate, "Who built the great kiln?", context=passages)
+    report, model, device = ask(trace=True).report, open_checkpoint("starter"), choose_device(None)
+    stock = stock_model(model, choose_dtype(None, device), device)
+    stock = apply_adapter(stock, str(model.adapter), model.family, merge=True)
+    prompts = [model.codec.encode(report[f"{name}_prompt"]) for name in ("conditional", "prior")]
+    plain = partial(algorithm_1, stock, *prompts, model.codec.mask_id, 32, 2.0)
+    seconds = {"plain loop": timeit(plain, number=1)}
+    seconds |= medians({"default": ask, "explained": partial(ask, explain=True)}, 5)
+    print(f"{len(prompts[0])} tokens, {report['steps']} steps")
+    for name, own in seconds.items():
+        print(f"  {name:12} {own:7.3f} s {seconds['plain loop'] / own:6.1f}×")
+
+
+if __name__ == "__main__":
+    main()
