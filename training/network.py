@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,9 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoModelForMaskedLM
 
+from aram_integrations.backbones.quantization import import_bitsandbytes
 from aram_integrations.backbones.starter import BASE, BASE_REVISION
+from aram_integrations.errors import MissingExtraError
 from training.batches import Batch
 
 # 4.2 million weights, which are 8.5 MB in float16.
@@ -33,6 +36,8 @@ class Network:
         self.model: Any = AutoModelForMaskedLM.from_pretrained(
             base, revision=BASE_REVISION, dtype=torch.float32, attn_implementation="sdpa"
         )
+        with suppress(MissingExtraError):  # Before peft imports it in the usual way.
+            import_bitsandbytes()
         self.adapted = get_peft_model(self.model, replace(lora)).to(device).train()
         self.weights = [weight for weight in self.adapted.parameters() if weight.requires_grad]
 
