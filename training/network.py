@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from transformers import AutoModelForMaskedLM
 
 from aram_integrations.backbones.quantization import import_bitsandbytes
 from aram_integrations.backbones.starter import BASE, BASE_REVISION
-from aram_integrations.errors import MissingExtraError
 from training.batches import Batch
 
 # 4.2 million weights, which are 8.5 MB in float16.
@@ -36,8 +34,7 @@ class Network:
         self.model: Any = AutoModelForMaskedLM.from_pretrained(
             base, revision=BASE_REVISION, dtype=torch.float32, attn_implementation="sdpa"
         )
-        with suppress(MissingExtraError):  # Before peft imports it in the usual way.
-            import_bitsandbytes()
+        import_bitsandbytes()
         self.adapted = get_peft_model(self.model, replace(lora)).to(device).train()
         self.weights = [weight for weight in self.adapted.parameters() if weight.requires_grad]
 

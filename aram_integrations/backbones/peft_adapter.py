@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from typing import Any
 
 from safetensors import SafetensorError
@@ -12,7 +11,7 @@ from safetensors.torch import load_file
 from aram_integrations.backbones.family import Family
 from aram_integrations.backbones.files import fetch, read_json
 from aram_integrations.backbones.quantization import import_bitsandbytes
-from aram_integrations.errors import MissingExtraError, ModelError
+from aram_integrations.errors import ModelError
 
 _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 _WRAPPER = "base_model.model."
@@ -20,8 +19,7 @@ _WRAPPER = "base_model.model."
 
 def apply_adapter(model: Any, name: str, family: Family, *, merge: bool) -> Any:
     """Return `model` with the adapter. Merging it into quantised weights would round it away."""
-    with suppress(MissingExtraError):  # Before peft imports it in the usual way.
-        import_bitsandbytes()
+    import_bitsandbytes()
     import peft  # Slow to import, and most models have no adapter.
 
     folder = fetch(name, (_CONFIG, _WEIGHTS))

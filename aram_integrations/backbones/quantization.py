@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -16,25 +17,28 @@ _BLOCK = 64
 
 
 def import_bitsandbytes() -> None:
-    """Import it with `kernels` hidden. On some CPUs it would fetch code from the hub and run it."""
+    """Import it, if it is installed, with `kernels` hidden. Call this before peft imports it.
+
+    On some CPUs it would otherwise fetch code from the hub and run it.
+    """
     if "bitsandbytes" in sys.modules:
         return
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     kernels = sys.modules.get("kernels")
     sys.modules["kernels"] = None  # type: ignore[assignment]
     try:
-        with needs_extra("quantization"):
+        with suppress(ModuleNotFoundError):
             import bitsandbytes  # noqa: F401
     finally:
         del sys.modules["kernels"]
         sys.modules.update({"kernels": kernels} if kernels else {})
 
 
-def quantization_config(name: str | None, dtype: torch.dtype, skeleton: Any) -> Any:
+def quantization_config(name: str, dtype: torch.dtype, skeleton: Any) -> Any:
     """Return transformers' settings. The head stays whole, as do layers that fill no block."""
-    if name is None:
-        return None
     import_bitsandbytes()
+    with needs_extra("quantization"):
+        import bitsandbytes  # noqa: F401
     whole = [
         path
         for path, layer in skeleton.named_modules()

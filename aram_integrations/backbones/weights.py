@@ -38,6 +38,7 @@ def load_network(
             'free. Try quantization="4bit", another device or a smaller model.'
         )
     folder = fetch(checkpoint.source, WEIGHTS, checkpoint.revision)
+    quantised = quantization and quantization_config(quantization, dtype, _skeleton(checkpoint))
     try:
         with quiet():
             model, found = stock_class.from_pretrained(
@@ -47,7 +48,7 @@ def load_network(
                 dtype=dtype,
                 device_map={"": device},
                 key_mapping=dict(checkpoint.family.renames) or None,
-                quantization_config=quantization_config(quantization, dtype, _skeleton(checkpoint)),
+                quantization_config=quantised,
                 ignore_mismatched_sizes=True,  # They are reported below, with the others.
                 output_loading_info=True,
             )

@@ -75,6 +75,8 @@ def prepare(request: Request, model: Checkpoint, where: ModelOptions) -> Call:
     stops = () if request.has_format else (*(options.stop or ()), *family.end_texts)
 
     def is_over(settled: Sequence[int]) -> bool:
+        if not stops:
+            return False
         written = model.codec.answer_text(settled)
         return cut(written, stops)[1] and not may_be_call(request, written)
 
