@@ -12,15 +12,23 @@ STRUCTURED_LENGTHS = {32: 10, 48: 4, 64: 10, 96: 65, 128: 7, 256: 4}
 NEAR_FILL = 5
 # An example with more masked tokens than this is scaled down, so that long replies do not rule.
 USUAL_WEIGHT = 10
+# Of the end tokens farther away, this many are scored. Logits for all would slow each step.
+FAR_FILL = 2
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """The true tokens, and each one's weight in the loss: zero unless it is masked."""
+    """The true tokens, which of them are masked, and each one's weight in the loss."""
 
     tokens: list[int]
+    masks: list[bool]
     weights: list[float]
-    answer_length: int
+
+
+def snug_length(rng: Random, answer: int) -> int:
+    """Choose a short canvas. It is rounded up, so that it does not give the answer's length."""
+    unit = rng.choice([8, 12, 16])
+    return (answer + rng.choice([0, 2, 4])) // unit * unit + unit
 
 
 def canvas_length(rng: Random, answer: int, structured: bool) -> int:
@@ -49,15 +57,15 @@ def choose_masks(rng: Random, answer: int, length: int) -> list[bool]:
     return masks
 
 
-def paint(rng: Random, answer: list[int], end: int, *, structured: bool) -> Canvas:
+def paint(rng: Random, answer: list[int], end: int, *, structured: bool, snug: bool) -> Canvas:
     """Fill a canvas with the answer, then end tokens, and weigh its masked positions."""
-    length = canvas_length(rng, len(answer), structured)
-    near = len(answer) + NEAR_FILL
+    length = snug_length(rng, len(answer)) if snug else canvas_length(rng, len(answer), structured)
+    masks, near = choose_masks(rng, len(answer), length), len(answer) + NEAR_FILL
+    far = rng.sample(range(near, length), max(0, min(FAR_FILL, length - near)))
     # The far fill weighs as much as one token in all.
     weights = [
-        masked * (1.0 if position < near else 1 / (length - near))
-        for position, masked in enumerate(choose_masks(rng, len(answer), length))
+        masked * (1.0 if position < near else (position in far) / FAR_FILL)
+        for position, masked in enumerate(masks)
     ]
     scale = min(1.0, USUAL_WEIGHT / sum(weights)) ** 0.5
-    tokens = (answer + [end] * length)[:length]
-    return Canvas(tokens, [weight * scale for weight in weights], min(len(answer), length))
+    return Canvas((answer + [end] * length)[:length], masks, [w * scale for w in weights])

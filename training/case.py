@@ -19,7 +19,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Example:
-    """A call of the model, and the reply to learn."""
+    """A call of the model, the reply to learn, and how much it counts."""
 
     request: Request
     reply: str
+    weight: float = 1.0

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import chain, count, cycle, islice
 from random import Random
+from typing import TypeVar
 
 from training.case import Case
 from training.corpus import Corpus, Row, split_title
 from training.invented import Entity, direct, invented_case
 
-# How many rows of each deck a round may use.
-READING_ROWS, CLOSED_ROWS = 640, 200
+T = TypeVar("T")
+
+# How many rows or passages of each deck a round uses, about.
+READING_ROWS, CLOSED_ROWS, ARTICLE_PASSAGES, QUERY_PASSAGES = 160, 300, 275, 380
+QUESTIONS_A_PASSAGE = 4
 # A closed-book row that is seen more often is memorised, and leaves the prior sure of its guesses.
 CLOSED_PASSES = 2
 CHUNK_WORDS = 100
@@ -43,6 +48,27 @@ class Decks:
         self.answers: dict[str, list[str]] = defaultdict(list)
         for row in corpus.rows:
             self.answers[answer_type(row.question, row.answer)].append(row.answer)
+        asked: dict[int, list[Row]] = defaultdict(list)
+        for row in corpus.rows:
+            if len(row.gold) == 1:
+                asked[row.gold[0]].append(row)
+        # A passage is the rows that ask about it. Real search queries are the repeated rows.
+        passages = list(asked.values())
+        self.articles = [rows for rows in passages if len(rows) > 1] or passages
+        self.queries = [rows for rows in passages if rows[0].repeats > 1] or passages
+
+    def by_topic(self, passages: Sequence[list[Row]], start: int) -> Iterator[list[Row]]:
+        """Go through passages for ever. Those on one topic come a few at a time."""
+
+        def shuffled(epoch: int) -> Iterator[list[Row]]:
+            rng, topics = Random(f"{self.seed}/epoch {epoch}"), defaultdict(list)
+            for rows in rng.sample(passages, len(passages)):
+                topics[rows[0].topic].append(rows)
+            runs = [same[n : n + 8] for same in topics.values() for n in range(0, len(same), 8)]
+            return chain.from_iterable(rng.sample(runs, len(runs)))
+
+        epoch, done = divmod(start, len(passages))
+        return islice(chain.from_iterable(map(shuffled, count(epoch))), done, None)
 
 
 class Cases:
@@ -54,6 +80,8 @@ class Cases:
         start = number * READING_ROWS % len(decks.reading)
         self._reading = islice(cycle(decks.reading), start, None)
         self._closed = iter(decks.closed[number * CLOSED_ROWS : (number + 1) * CLOSED_ROWS])
+        self._articles = decks.by_topic(decks.articles, number * ARTICLE_PASSAGES)
+        self._queries = decks.by_topic(decks.queries, number * QUERY_PASSAGES)
 
     def chance(self, probability: float) -> bool:
         """Toss a coin."""
@@ -62,6 +90,26 @@ class Cases:
     def pick(self, variants: str) -> str:
         """Choose among texts parted by `|`."""
         return self.rng.choice(variants.split("|"))
+
+    def alike(self, write: Callable[[Case], T], cases: Iterable[Case]) -> list[T]:
+        """Write every case with the same random choices, so that their prompts start alike."""
+        state, written = self.rng.getstate(), []
+        for case in cases:
+            self.rng.setstate(state)
+            written.append(write(case))
+        return written
+
+    def article(self, passages: int) -> list[Case]:
+        """Draw many questions on a few passages, which are mostly about one topic."""
+        return self._sharing(islice(self._articles, passages), swaps=0.0)
+
+    def queries(self, passages: int) -> list[Case]:
+        """Draw search queries, each shown its own passage and those of the others."""
+        return self._sharing(islice(self._queries, passages), swaps=0.25)
+
+    def invented(self, questions: int) -> list[Case]:
+        """Draw made-up questions, each shown its own passages and those of the others."""
+        return self._pooled([invented_case(self.rng) for _ in range(questions)])
 
     def mixed(self) -> Case:
         """Draw any sort of case, so that each format is learnt for both branches."""
@@ -78,7 +126,7 @@ class Cases:
             gold = [self._cut(row, index, chunked and len(row.gold) == 1) for index in row.gold]
             case = Case(row.question, row.answer, tuple(gold), row.topic)
             others = self._distractors(row, count - len(gold), chunked)
-            if self.chance(0.5 if row.repeats > 1 else 0.3):
+            if self.chance(0.3):
                 case, others = self._swapped(case, others)
         passages = [*case.passages, *others]
         if self.chance(0.8):  # A retriever puts the best passage first more often than chance.
@@ -93,8 +141,8 @@ class Cases:
     def unhelpful(self) -> Case:
         """Draw a case whose passages look relevant but lack the answer."""
         row = self._closed_row()
-        found = self._distractors(row, self.rng.randint(1, 4), self.chance(0.4))
-        if self.chance(0.4):
+        found = self._distractors(row, self.rng.randint(1, 3), self.chance(0.4))
+        if self.chance(0.6):
             found = [self.rng.choice(re.split(r"(?<=[a-z]\.) ", text)) for text in found]
         passages = tuple(text for text in found if row.answer.lower() not in text.lower())
         return Case(self._restyled(row.question), row.answer, passages, row.topic)
@@ -116,6 +164,28 @@ class Cases:
             return "no" if case.answer == "yes" else "yes"
         rivals = self.decks.answers.get(answer_type(case.question, case.answer))
         return self.rng.choice(rivals) if rivals else self.any_row().answer
+
+    def _sharing(self, passages: Iterable[list[Row]], swaps: float) -> list[Case]:
+        chunked, drawn = self.chance(0.35), []
+        for rows in passages:
+            first, *rest = self.rng.sample(rows, min(len(rows), QUESTIONS_A_PASSAGE))
+            text = self._cut(first, first.gold[0], chunked)
+            case = Case(first.question, first.answer, (text,), first.topic)
+            if self.chance(swaps):
+                drawn.append(self._swapped(case, [])[0])
+                continue
+            drawn.append(case)
+            held = [row for row in rest if row.answer in text]
+            drawn += [replace(case, question=row.question, answer=row.answer) for row in held]
+        return self._pooled(drawn)
+
+    def _pooled(self, cases: Sequence[Case]) -> list[Case]:
+        texts = list(dict.fromkeys(text for case in cases for text in case.passages))
+        passages = tuple(self.rng.sample(texts, len(texts)))
+        return [
+            replace(case, question=self._restyled(case.question), passages=passages)
+            for case in self.rng.sample(cases, len(cases))
+        ]
 
     def _closed_row(self) -> Row:
         """Some questions are about made-up things, of which the model can only be unsure."""

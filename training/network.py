@@ -2,81 +2,125 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
-from peft.helpers import disable_input_dtype_casting
+from peft import LoraConfig
 from safetensors.torch import save_file
-from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch import Tensor, nn
+from torch.nn import functional
 from transformers import AutoModelForMaskedLM
 
-from aram_integrations.backbones.quantization import import_bitsandbytes
 from aram_integrations.backbones.starter import BASE, BASE_REVISION
-from training.batches import Batch
+from training.tree import Tree
 
-# 4.2 million weights, which are 8.5 MB in float16.
-LORA = LoraConfig(r=20, lora_alpha=32, target_modules=r".*\.(Wqkv|Wo|Wi)")
-# For a CPU: the backward pass stops at layer 5.
-LIGHT_LORA = LoraConfig(r=24, lora_alpha=48, target_modules=r".*\.([5-9]|\d\d)\..*(Wqkv|Wo|Wi)")
-# cuDNN is left out, because it compiles a kernel for every new shape.
-KERNELS = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.MATH]
+# The backward pass stops at layer 6. 3.7 million weights are 7.4 MB in float16.
+LORA = LoraConfig(r=24, lora_alpha=48, target_modules=r".*\.([6-9]|\d\d)\..*(Wqkv|Wo|Wi)")
+# Queries of a windowed layer are taken this many at a time, with only the keys that they see.
+CHUNK = 64
+
+
+class Adapted(nn.Module):
+    """A frozen linear layer plus LoRA. It adds in place, which is a sixth faster than PEFT's."""
+
+    def __init__(self, base: nn.Linear) -> None:
+        super().__init__()
+        self.base = base
+        self.lora_A = nn.Linear(base.in_features, LORA.r, bias=False)
+        self.lora_B = nn.Linear(LORA.r, base.out_features, bias=False)
+        nn.init.zeros_(self.lora_B.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Map `[1, tokens, inputs]` to `[1, tokens, outputs]`."""
+        rows, up = x.squeeze(0), self.lora_B.weight.to(x.dtype)
+        low = functional.linear(rows, self.lora_A.weight.to(x.dtype)) * (LORA.lora_alpha / LORA.r)
+        output: Tensor = self.base(rows)
+        return output.addmm_(low, up.T)[None]
+
+
+@dataclass(frozen=True)
+class SparseMask:
+    """An attention mask cut into chunks of queries. `keys` lists each chunk's keys in turn."""
+
+    keys: Tensor
+    chunks: list[Tensor]
+
+    @classmethod
+    def of(cls, seen: Tensor, chunk: int, like: Tensor) -> SparseMask:
+        """Cut a boolean `[queries, keys]`, for tensors of `like`'s device and type."""
+        parts = [(part, part.any(0).nonzero()[:, 0]) for part in seen.split(chunk)]
+        chunks = [torch.where(part[:, keys], 0.0, -torch.inf).to(like) for part, keys in parts]
+        return cls(torch.cat([keys for _, keys in parts]).to(like.device), chunks)
+
+
+class Attention(nn.Module):
+    """ModernBERT's attention under a sparse mask. The stock module takes three times as long."""
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        self.Wqkv, self.Wo, self.head_size = stock.Wqkv, stock.Wo, stock.head_dim
+
+    def forward(
+        self, x: Tensor, position_embeddings: tuple[Tensor, Tensor], attention_mask: SparseMask
+    ) -> tuple[Tensor, None]:
+        """Take and return what the stock module does."""
+        half, mask = self.head_size // 2, attention_mask
+        cos, sin = (angles[:, :, None] for angles in position_embeddings)
+        sin = torch.cat([-sin[..., :half], sin[..., half:]], -1)
+        q, k, v = self.Wqkv(x).unflatten(-1, (-1, self.head_size)).chunk(3, 2)
+        q, k = (torch.addcmul(part * cos, part.roll(half, -1), sin) for part in (q, k))
+        k, v = k.index_select(1, mask.keys), v.index_select(1, mask.keys)
+        queries, keys = zip(*(chunk.shape for chunk in mask.chunks), strict=True)
+        pieces = zip(q.split(queries, 1), k.split(keys, 1), v.split(keys, 1), strict=True)
+        read = [
+            functional.scaled_dot_product_attention(
+                *(part.transpose(1, 2) for part in piece), attn_mask=chunk
+            ).transpose(1, 2)
+            for piece, chunk in zip(pieces, mask.chunks, strict=True)
+        ]
+        return self.Wo(torch.cat(read, 1).flatten(2)), None
 
 
 class Network:
-    """The frozen base in float32, run in bfloat16."""
+    """The frozen base in `dtype`, with the adapter's weights in float32."""
 
-    def __init__(self, base: str, device: torch.device, lora: LoraConfig = LORA) -> None:
-        self.device, self._lora = device, lora
+    def __init__(self, base: str, device: torch.device, dtype: torch.dtype) -> None:
         self.model: Any = AutoModelForMaskedLM.from_pretrained(
-            base, revision=BASE_REVISION, dtype=torch.float32, attn_implementation="sdpa"
+            base, revision=BASE_REVISION, dtype=dtype
         )
-        import_bitsandbytes()
-        self.adapted = get_peft_model(self.model, replace(lora)).to(device).train()
-        self.weights = [weight for weight in self.adapted.parameters() if weight.requires_grad]
+        self.model.requires_grad_(False)
+        for name, layer in list(self.model.named_modules()):
+            if re.fullmatch(str(LORA.target_modules), name):
+                self.model.set_submodule(name, Adapted(layer))
+        for layer in self.model.model.layers:
+            layer.attn = Attention(layer.attn)
+        self.model.to(device)
+        self.weights = {name: w for name, w in self.model.named_parameters() if w.requires_grad}
 
-    def tensor(self, array: Any) -> Tensor:
-        """Send an array to the device, without waiting for the work that is queued there."""
-        tensor = torch.from_numpy(array)
-        pinned = tensor.pin_memory() if self.device.type == "cuda" else tensor
-        return pinned.to(self.device, non_blocking=True)
-
-    def losses(self, batch: Batch) -> Tensor:
-        """Return the cross-entropy at each masked position."""
-        tokens = self.tensor(batch.tokens)
-        masks = self._attention_masks(self.tensor(batch.lengths), tokens.shape[1])
-        with (
-            torch.autocast(self.device.type, torch.bfloat16),
-            disable_input_dtype_casting(self.adapted),
-            sdpa_kernel(KERNELS),
-        ):
-            hidden = self.model.model(input_ids=tokens, attention_mask=masks).last_hidden_state
-            masked = hidden.flatten(0, 1).index_select(0, self.tensor(batch.positions))
-            logits = self.model.decoder(self.model.head(masked))
-        targets = self.tensor(batch.targets)
-        return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="none")
-
-    def _attention_masks(self, lengths: Tensor, width: int) -> dict[str, Tensor]:
-        """Build the stock masks. The library's own code would wait for the device each step."""
-        index = torch.arange(width, device=self.device)
-        distance = (index[:, None] - index).abs()
-        # Padding sees itself, so that no row is empty.
-        full = (index < lengths[:, None, None, None]) | (distance == 0)  # (examples, 1, q, k)
-        sliding = full & (distance <= self.model.config.local_attention // 2)
-        return {
-            name: torch.zeros_like(seen, dtype=torch.bfloat16).masked_fill_(~seen, -torch.inf)
-            for name, seen in (("full_attention", full), ("sliding_attention", sliding))
-        }
+    def losses(self, tree: Tree) -> Tensor:
+        """Return the weighted cross-entropy at each position that has a weight."""
+        like, scored = self.model.decoder.weight, tree.weights.nonzero()[:, 0]
+        reach = self.model.config.local_attention // 2
+        hidden = self.model.model(
+            input_ids=tree.tokens[None].to(like.device),
+            position_ids=tree.positions[None].to(like.device),
+            attention_mask={
+                "full_attention": SparseMask.of(tree.sees(None), len(tree), like),
+                "sliding_attention": SparseMask.of(tree.sees(reach), CHUNK, like),
+            },
+        ).last_hidden_state[0, scored]
+        logits = self.model.decoder(self.model.head(hidden)).float()
+        targets, weights = (x[scored].to(like.device) for x in (tree.targets, tree.weights))
+        return functional.cross_entropy(logits, targets, reduction="none") * weights
 
     def save_adapter(self, folder: Path) -> None:
-        """Write the adapter in float16. PEFT's own method would also replace the model card."""
-        state = get_peft_model_state_dict(self.adapted, save_embedding_layers=False)
-        halves = {name: weight.half().cpu() for name, weight in state.items()}
+        """Write the adapter in PEFT's format, in float16."""
+        halves = {f"base_model.model.{n}": w.detach().half().cpu() for n, w in self.weights.items()}
         save_file(halves, folder / "adapter_model.safetensors", metadata={"format": "pt"})
         config = replace(
-            self._lora, base_model_name_or_path=BASE, revision=BASE_REVISION, inference_mode=True
+            LORA, base_model_name_or_path=BASE, revision=BASE_REVISION, inference_mode=True
         )
         config.save_pretrained(str(folder))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from aram_integrations.backend import Request
@@ -22,22 +23,43 @@ REWRITES = (
 
 
 def _answer(cases: Cases, case: Case) -> Example:
-    return Example(ask(cases, case), case.answer)
+    readable = case.answer in ("yes", "no") or any(case.answer in text for text in case.passages)
+    # Most answers from memory are misses. At full weight their large losses drown the reading.
+    return Example(ask(cases, case), case.answer, 1.0 if readable else 0.5)
+
+
+def _answers(cases: Cases, drawn: Sequence[Case]) -> list[Example]:
+    return cases.alike(lambda case: _answer(cases, case), drawn)
 
 
 def read(cases: Cases) -> Example:
-    """Answer from one to five passages."""
+    """Answer from one to five passages, among them the question's nearest distractors."""
     return _answer(cases, cases.helpful())
 
 
-def read_long(cases: Cases) -> Example:
-    """Answer from a few thousand tokens."""
-    return _answer(cases, cases.helpful(cases.rng.randint(7, 22)))
+def read_article(cases: Cases) -> list[Example]:
+    """Answer many questions from one to five passages on a topic."""
+    return _answers(cases, cases.article(cases.rng.choices([1, 2, 3, 4, 5], [28, 26, 35, 7, 4])[0]))
 
 
-def recall(cases: Cases) -> Example:
+def read_queries(cases: Cases) -> list[Example]:
+    """Answer real search queries."""
+    return _answers(cases, cases.queries(cases.rng.choices([1, 2, 3], [44, 22, 34])[0]))
+
+
+def read_invented(cases: Cases) -> list[Example]:
+    """Answer about made-up things: yes or no, comparisons and two hops too."""
+    return _answers(cases, cases.invented(cases.rng.randint(2, 4)))
+
+
+def read_long(cases: Cases) -> list[Example]:
+    """Answer from up to a few thousand tokens."""
+    return _answers(cases, cases.article(cases.rng.randint(6, 14))[:10])
+
+
+def recall(cases: Cases) -> list[Example]:
     """Answer with no passages."""
-    return _answer(cases, cases.closed())
+    return _answers(cases, [cases.closed() for _ in range(4)])
 
 
 def recall_despite_passages(cases: Cases) -> Example:

@@ -73,12 +73,16 @@ def _answer_fields(cases: Cases, case: Case) -> tuple[str, dict[str, Any]]:
     return cases.pick(f"Answer|Response|Result|{cases.rng.choice(nouns).title()}"), values
 
 
-def answer_in_json(cases: Cases) -> Example:
-    """Answer a question in an object's fields."""
-    case = cases.mixed()
-    name, values = _answer_fields(cases, case)
-    schema = schema_of(cases, values, "The answer to the question.")
-    return _forced(cases, ask(cases, case), name, values, schema)
+def answer_in_json(cases: Cases) -> list[Example]:
+    """Answer questions in an object's fields."""
+
+    def write(case: Case) -> Example:
+        request, (name, values) = ask(cases, case), _answer_fields(cases, case)
+        schema = schema_of(cases, values, "The answer to the question.")
+        return _forced(cases, request, name, values, schema)
+
+    drawn = cases.article(cases.rng.randint(1, 2)) if cases.chance(0.5) else [cases.mixed()]
+    return cases.alike(write, drawn)
 
 
 def judge_passages(cases: Cases) -> Example:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -187,13 +187,17 @@ def utility(cases: Cases) -> Errand:
     return _arithmetic(cases) if cases.chance(0.35) else _chore(cases)
 
 
+def differs(tool: Tool, others: Iterable[Tool]) -> bool:
+    """Say whether a tool has a name and a job of its own."""
+    job = tool.description.rpartition("\n")[2]
+    return all(tool.name != other.name and job not in other.description for other in others)
+
+
 def shelf(cases: Cases, *needed: Tool, spare: int = 0) -> tuple[Tool, ...]:
     """Shuffle the needed tools among up to `spare` small ones that do other jobs."""
     tools = list(needed)
     for _ in range(spare):
-        tool = utility(cases).tool
-        job = tool.description.splitlines()[-1]
-        if all(tool.name != other.name and job not in other.description for other in tools):
+        if differs(tool := utility(cases).tool, tools):
             tools.append(tool)
     cases.rng.shuffle(tools)
     return tuple(tools)

@@ -3,21 +3,28 @@ from collections import Counter
 from random import Random
 
 import jsonschema
-import numpy as np
 import pytest
+import torch
 from llama_index.core.agent.react.output_parser import ReActOutputParser
 
 from aram_integrations.prompting.tool_format import CALL
-from training import agents
-from training.batches import MIXTURE, ROUND, Rounds
-from training.canvas import paint
-from training.cases import CLOSED_PASSES, Cases, Decks
+from training import agents, plain
+from training.canvas import Canvas, paint
+from training.case import Example
+from training.cases import CLOSED_PASSES, CLOSED_ROWS, Cases, Decks
 from training.prepare import HeldOut, Source, build
+from training.rounds import MIXTURE, deal
+from training.tree import SHORT_BRANCH, grow
 
 
 @pytest.fixture
 def cases(corpus):
     return Cases(Decks(corpus, seed=0), 0)
+
+
+def examples_of(compose, cases):
+    drawn = [compose(cases) for _ in range(40)]
+    return [one for some in drawn for one in ([some] if isinstance(some, Example) else some)]
 
 
 def test_evaluation_rows_are_left_out():
@@ -41,6 +48,8 @@ def test_captured_prompts_keep_their_slots(corpus):
 def test_helpful_passages_hold_the_answer_even_when_it_is_swapped(cases, corpus):
     truth = {row.question: row.answer for row in corpus.rows}
     drawn = [cases.helpful() for _ in range(300)]
+    for shared in (cases.article, cases.queries, cases.invented):
+        drawn += [case for _ in range(30) for case in shared(3)]
     for case in drawn:
         assert case.answer in ("yes", "no") or any(case.answer in text for text in case.passages)
     assert any(truth.get(case.question, case.answer) != case.answer for case in drawn)
@@ -49,14 +58,13 @@ def test_helpful_passages_hold_the_answer_even_when_it_is_swapped(cases, corpus)
 def test_closed_book_rows_are_not_drilled(corpus):
     decks = Decks(corpus, seed=0)
     rounds = [Cases(decks, number) for number in range(6)]
-    seen = Counter(cases.closed().answer for cases in rounds for _ in range(250))
+    seen = Counter(cases.closed().answer for cases in rounds for _ in range(CLOSED_ROWS + 80))
     assert {seen[row.answer] for row in corpus.rows if not row.gold} == {CLOSED_PASSES}
 
 
 @pytest.mark.parametrize("compose", MIXTURE, ids=lambda compose: compose.__name__)
 def test_replies_are_what_the_decoder_would_allow(cases, compose):
-    for _ in range(40):
-        example = compose(cases)
+    for example in examples_of(compose, cases):
         request, reply = example.request, example.reply
         assert reply.strip()
         assert "${" not in "".join(message.content for message in request.messages)
@@ -75,7 +83,7 @@ def test_replies_are_what_the_decoder_would_allow(cases, compose):
 
 
 def test_llama_index_reads_the_react_steps(cases):
-    steps = [ReActOutputParser().parse(agents.react(cases).reply) for _ in range(40)]
+    steps = [ReActOutputParser().parse(step.reply) for step in examples_of(agents.react, cases)]
     assert {step.is_done for step in steps} == {True, False}
 
 
@@ -83,21 +91,42 @@ def test_a_canvas_is_the_answer_then_end_tokens_and_the_fill_weighs_little():
     rng, blank = Random(0), 0
     for _ in range(2000):
         answer = list(range(1, rng.randint(2, 9)))
-        canvas = paint(rng, answer, 0, structured=False)
+        canvas = paint(rng, answer, 0, structured=False, snug=rng.random() < 0.5)
         assert canvas.tokens == (answer + [0] * 256)[: len(canvas.tokens)]
         assert any(canvas.weights[: len(answer) + 1])
         assert sum(canvas.weights[len(answer) :]) < 6.001
-        blank += all(canvas.weights)
+        assert all(masked or not w for masked, w in zip(canvas.masks, canvas.weights, strict=True))
+        blank += all(canvas.masks)
     assert 900 < blank < 1400
 
 
-def test_a_round_depends_on_its_seed_and_number_and_masks_only_the_canvas(corpus, tiny_codec):
-    rounds = Rounds(Decks(corpus, seed=0), tiny_codec, batch_size=48)
-    batches, other, again = rounds[1], rounds[0], rounds[1]
-    assert all(np.array_equal(a.tokens, b.tokens) for a, b in zip(batches, again, strict=True))
-    assert not np.array_equal(batches[0].tokens, other[0].tokens)
-    assert sum(len(batch.lengths) for batch in batches) == ROUND
-    assert max(batch.tokens.size for batch in batches) < 3 * min(b.tokens.size for b in batches)
-    for batch in batches:  # The passages hold "[MASK]" as text.
-        assert np.array_equal(np.flatnonzero(batch.tokens == tiny_codec.mask_id), batch.positions)
-        assert tiny_codec.mask_id not in batch.targets
+def test_questions_on_the_same_passages_get_the_same_layout(cases):
+    for _ in range(20):
+        examples = plain.read_invented(cases)
+        assert len({repr(example.request.context) for example in examples}) == 1
+        assert len({len(example.request.messages) for example in examples}) == 1
+
+
+def test_a_tree_holds_the_shared_start_once_and_leaves_out_a_stranger():
+    canvas = Canvas([7, 8], [True, False], [0.5, 0.0])
+    prompts = [[1, 2, 3], [1, 2, 4, 5], [9] * (SHORT_BRANCH + 1)]
+    tree = grow([(prompt, canvas) for prompt in prompts], mask=0)
+    assert tree.tokens.tolist() == [1, 2, 3, 0, 8, 4, 5, 0, 8]
+    assert tree.positions.tolist() == [0, 1, 2, 3, 4, 2, 3, 4, 5]
+    assert tree.targets[tree.weights > 0].tolist() == [7, 7]
+    assert tree.sees(None)[0].all()
+    assert tree.sees(None)[5].nonzero()[:, 0].tolist() == [0, 1, 5, 6, 7, 8]
+    assert tree.sees(1)[5].nonzero()[:, 0].tolist() == [1, 5, 6]
+
+
+def test_a_round_depends_on_its_seed_and_number_and_scores_only_masks(corpus, tiny_codec):
+    steps, other, again = (deal(Decks(corpus, seed=0), tiny_codec, n) for n in (1, 0, 1))
+    trees, others, repeated = ([i.tree for step in r for i in step] for r in (steps, other, again))
+    assert all(torch.equal(a.tokens, b.tokens) for a, b in zip(trees, repeated, strict=True))
+    assert not torch.equal(trees[0].tokens, others[0].tokens)
+    assert len(trees) == sum(MIXTURE.values())
+    sizes = [sum(len(item.tree) for item in step) for step in steps]
+    assert max(sizes) < 3 * min(sizes)
+    for tree in trees:  # The passages hold "[MASK]" as text.
+        assert (tree.tokens[tree.weights > 0] == tiny_codec.mask_id).all()
+        assert tiny_codec.mask_id not in tree.targets

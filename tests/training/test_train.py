@@ -1,29 +1,33 @@
-import re
+from dataclasses import replace
 
 import pytest
 import torch
 from peft import PeftModel
 from safetensors.torch import load_file
+from torch.nn.functional import cross_entropy
 from transformers import ModernBertForMaskedLM
 
-from training import batches, plain, train
+from training import network, plain, rounds, train
+from training.canvas import Canvas
 from training.cases import Decks
 from training.network import Network
+from training.tree import grow
 
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
-    monkeypatch.setattr(batches, "MIXTURE", {plain.read: 4, plain.recall: 4})
-    monkeypatch.setattr(batches, "ROUND", 8)
+    monkeypatch.setattr(rounds, "MIXTURE", {plain.read_invented: 4, plain.recall: 4})
+    monkeypatch.setattr(rounds, "STEPS_A_ROUND", 4)
     monkeypatch.setattr(train, "WARM_UP", 2)
-    monkeypatch.setattr(train, "TIMED", range(1, 3))
+    every_layer = replace(network.LORA, target_modules=r".*\.(Wqkv|Wo|Wi)")
+    monkeypatch.setattr(network, "LORA", every_layer)
 
 
 @pytest.fixture
 def run(examples_file, tiny_base):
     def run(out, options):
         paths = ["--examples", examples_file, "--base", tiny_base, "--out", out]
-        fixed = "--batch-size 2 --workers 0 --device cpu --save-every 3"
+        fixed = "--threads 2 --device cpu --save-every 3"
         train.main([*map(str, paths), *fixed.split(), *options.split()])
         return load_file(out / "adapter_model.safetensors")
 
@@ -34,17 +38,30 @@ def same(first, second):
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
-def test_the_loss_is_the_stock_models_on_each_unpadded_example(corpus, tiny_base, tiny_codec):
-    [batch] = batches.Rounds(Decks(corpus, 0), tiny_codec, batch_size=8)[0]
-    stock, expected = ModernBertForMaskedLM.from_pretrained(tiny_base), []
-    for row, length in zip(torch.from_numpy(batch.tokens), batch.lengths, strict=True):
-        with torch.autocast("cpu", torch.bfloat16):
-            logits = stock(row[None, :length]).logits[0]
-        expected.append(logits[row[:length] == tiny_codec.mask_id].float())
-    targets = torch.from_numpy(batch.targets)
-    naive = torch.nn.functional.cross_entropy(torch.cat(expected), targets, reduction="none")
-    losses = Network(str(tiny_base), torch.device("cpu")).losses(batch)
-    assert (losses - naive).abs().mean() < 0.02
+def test_the_loss_is_the_stock_models_with_peft(corpus, tiny_base, tiny_codec, tmp_path):
+    ours = Network(str(tiny_base), torch.device("cpu"), torch.float32)
+    for weight in ours.weights.values():
+        weight.data.normal_(std=0.1).copy_(weight.data.half())
+    ours.save_adapter(tmp_path)
+    stock = PeftModel.from_pretrained(ModernBertForMaskedLM.from_pretrained(tiny_base), tmp_path)
+    for step in rounds.deal(Decks(corpus, 0), tiny_codec, 0):
+        tree = step[0].tree
+        masks = {"full_attention": tree.sees(None), "sliding_attention": tree.sees(4)}
+        logits = stock(
+            tree.tokens[None],
+            position_ids=tree.positions[None],
+            attention_mask={kind: seen[None, None] for kind, seen in masks.items()},
+        ).logits[0]
+        naive = cross_entropy(logits, tree.targets, reduction="none") * tree.weights
+        torch.testing.assert_close(ours.losses(tree), naive[tree.weights > 0], atol=1e-3, rtol=0)
+
+
+def test_a_lone_example_is_read_as_it_is_at_inference(tiny_base):
+    tree = grow([(list(range(5, 150)), Canvas([7, 8], [True, True], [1.0, 1.0]))], mask=3)
+    logits = ModernBertForMaskedLM.from_pretrained(tiny_base)(tree.tokens[None]).logits[0, -2:]
+    naive = cross_entropy(logits, torch.tensor([7, 8]), reduction="none")
+    losses = Network(str(tiny_base), torch.device("cpu"), torch.float32).losses(tree)
+    torch.testing.assert_close(losses, naive, atol=1e-3, rtol=0)
 
 
 def test_a_stopped_run_resumes_to_the_same_adapter(run, tmp_path, monkeypatch):
@@ -65,12 +82,10 @@ def test_a_stopped_run_resumes_to_the_same_adapter(run, tmp_path, monkeypatch):
     assert not same(whole, run(tmp_path / "other", "--steps 10 --seed 1"))
 
 
-def test_minutes_prints_the_steps_that_repeat_the_run(run, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(train.Progress, "seconds", lambda progress: progress.examples * 5.0)
-    timed = run(tmp_path / "timed", "--minutes 2")
-    [steps] = re.findall(r"--steps (\d+)", capsys.readouterr().out)
-    assert int(steps) > train.TIMED.stop
-    assert same(timed, run(tmp_path / "counted", f"--steps {steps}"))
+def test_the_number_of_threads_does_not_change_the_adapter(run, tmp_path):
+    threads = torch.get_num_threads()
+    assert same(run(tmp_path / "two", "--steps 4"), run(tmp_path / "one", "--steps 4 --threads 1"))
+    assert torch.get_num_threads() == threads
 
 
 def test_peft_loads_the_adapter_and_the_model_card_stays(run, tiny_base, tmp_path):

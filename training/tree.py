@@ -1,0 +1,65 @@
+"""Join examples that start alike into one sequence, which holds their shared start once.
+
+A passage costs far more to read than a question. With several questions on one reading, a CPU
+learns from about four times as many examples in the same time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import torch
+from torch import Tensor
+
+from training.canvas import Canvas
+
+TRUNK = 0
+# A branch may always have this many prompt tokens of its own.
+SHORT_BRANCH = 100
+
+
+@dataclass(frozen=True)
+class Tree:
+    """One entry for each token. Every branch's positions go on from the trunk's last."""
+
+    tokens: Tensor
+    positions: Tensor
+    branches: Tensor
+    targets: Tensor
+    weights: Tensor
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def sees(self, reach: int | None) -> Tensor:
+        """Return `[queries, keys]`. The trunk sees every branch, but branches not each other."""
+        trunk = self.branches == TRUNK
+        seen = trunk[:, None] | trunk | (self.branches[:, None] == self.branches)
+        if reach is None:
+            return seen
+        return seen & ((self.positions[:, None] - self.positions).abs() <= reach)
+
+
+def grow(examples: Sequence[tuple[list[int], Canvas]], mask: int) -> Tree:
+    """Join prompts and their canvases. Those that share little with the first are left out."""
+    first = examples[0][0]
+
+    def shared(prompt: list[int]) -> int:
+        pairs = zip(first, prompt, strict=False)
+        return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+
+    kept = [
+        (p, canvas) for p, canvas in examples if len(p) - shared(p) <= max(SHORT_BRANCH, shared(p))
+    ]
+    fork = min(shared(prompt) for prompt, _ in kept)
+    entries = [(token, n, TRUNK, token, 0.0) for n, token in enumerate(first[:fork])]
+    for branch, (prompt, canvas) in enumerate(kept, TRUNK + 1):
+        own = [(token, False, 0.0) for token in prompt[fork:]]
+        own += zip(canvas.tokens, canvas.masks, canvas.weights, strict=True)
+        entries += [
+            (mask if masked else token, position, branch, token, weight)
+            for position, (token, masked, weight) in enumerate(own, fork)
+        ]
+    return Tree(*map(torch.tensor, zip(*entries, strict=True)))
