@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import platform
+from functools import cache
 
 import psutil
 import torch
 
 from aram_integrations.errors import OptionError
+
+_OMP_PAUSE_SOFT = 1
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -54,5 +57,20 @@ def free_memory(device: torch.device) -> int:
 
 def release_freed_memory() -> None:
     """Hand freed memory back to the system. glibc would keep the original of each fused weight."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    if process := _glibc_process():
+        process.malloc_trim(0)
+
+
+def release_idle_threads() -> None:
+    """End the OpenMP workers that this thread has used. Its next operation starts new ones.
+
+    GNU OpenMP keeps a team for each thread. Once the teams outnumber the cores, idle ones too, all
+    workers sleep between operations, and waking them costs a cached step a fifth of its time.
+    """
+    if pause := getattr(_glibc_process(), "omp_pause_resource_all", None):
+        pause(_OMP_PAUSE_SOFT)
+
+
+@cache
+def _glibc_process() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

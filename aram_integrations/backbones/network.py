@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from aram_integrations.backbones.attention import attend
-from aram_integrations.backbones.graphs import SIZES, GraphedStages, Stages
 from aram_integrations.backbones.layers import take_apart
 from aram_integrations.backbones.segment import Output, Segment
+from aram_integrations.backbones.stages import CPU_ROWS, SIZES, ChunkedStages, GraphedStages, Stages
 
 # Not cuDNN, which stops to plan for each new prompt length.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -77,7 +77,9 @@ class PackedNetwork:
         read = torch.cat(attended).flatten(1)[of_needed]
         return stack.final_norm(stack.layers[last].after(stages.x[of_everything], read))
 
-    def _stages(self, x: Tensor, angles: Tensor) -> Stages | GraphedStages:
+    def _stages(self, x: Tensor, angles: Tensor) -> Stages | ChunkedStages | GraphedStages:
+        if x.is_cpu and len(x) > CPU_ROWS:
+            return ChunkedStages(self._stack, x, angles)
         size = next((size for size in self._sizes if size >= len(x)), None)
         if size is None:
             return Stages(self._stack, x, angles)

@@ -1,10 +1,12 @@
-"""The work between two attentions, run directly or replayed from CUDA graphs.
+"""The work between two attentions, run directly, in chunks, or replayed from CUDA graphs.
 
 That work depends only on the number of rows. So a few graphs serve every prompt length and every
 mix of requests, while attention and the caches stay outside them.
 """
 
 from __future__ import annotations
+
+from math import ceil
 
 import torch
 from torch import Tensor
@@ -14,8 +16,8 @@ from aram_integrations.backbones.projections import join
 
 # Past the last size, a pass takes longer than launching its kernels does.
 SIZES = (32, 64, 128, 192, 256)
-# A CPU takes the MLP this many rows at a time, which keeps its wide activations small.
-_CPU_ROWS = 768
+# A CPU takes at most this many rows at a time. Its products are at full speed by then.
+CPU_ROWS = 384
 
 
 class Stages:
@@ -23,15 +25,31 @@ class Stages:
 
     def __init__(self, stack: Stack, x: Tensor, angles: Tensor) -> None:
         self._layers, self._angles, self.x = stack.layers, angles, x
-        self._rows = _CPU_ROWS if x.is_cpu else len(x)
 
     def advance(self, depth: int, attended: list[Tensor]) -> Tensor:
         """Finish the layer before `depth` with its attention, and return this one's `qkv`."""
         if depth:
-            read = join(attended, 0).flatten(1)
-            parts = zip(self.x.split(self._rows), read.split(self._rows), strict=True)
-            self.x = join([self._layers[depth - 1].after(*part) for part in parts], 0)
+            self.x = self._layers[depth - 1].after(self.x, join(attended, 0).flatten(1))
         return self._layers[depth].before(self.x, self._angles)
+
+
+class ChunkedStages:
+    """`Stages` a few rows at a time, in place, so that a long prompt adds few activations."""
+
+    def __init__(self, stack: Stack, x: Tensor, angles: Tensor) -> None:
+        self._count, first = ceil(len(x) / CPU_ROWS), stack.layers[0]
+        self._stack, self._angles, self.x = stack, angles.tensor_split(self._count, 2), x
+        self._qkv = x.new_empty(len(x), first.heads + 2 * first.kv_heads, angles.shape[-1])
+
+    def advance(self, depth: int, attended: list[Tensor]) -> Tensor:
+        """See `Stages.advance`. The result is overwritten by the next call."""
+        read = join(attended, 0) if depth else self.x
+        chunks = (rows.tensor_split(self._count) for rows in (self.x, read, self._qkv))
+        for x, own, qkv, angles in zip(*chunks, self._angles, strict=True):
+            stages = Stages(self._stack, x, angles)
+            qkv.copy_(stages.advance(depth, [own]))
+            x.copy_(stages.x)
+        return self._qkv
 
 
 class GraphedStages:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
+from aram_integrations.backbones.hardware import release_idle_threads
 from aram_integrations.backbones.segment import Network, Output, Passes, Segment
 from aram_integrations.backend import Job
 from aram_integrations.errors import InsufficientMemoryError
@@ -65,6 +66,8 @@ class Batcher:
                 f"This request needs {size / 1e9:.2f} GB, and {self._budget / 1e9:.2f} GB are free "
                 'beside the weights. Shorten the prompt, or set kv_cache="none" or quantization.'
             )
+        if self.network.device.type == "cpu":
+            release_idle_threads()
         with self._lock:
             self._waiting.append(_Work(passes, job, size))
             if not self._busy:
