@@ -112,18 +112,19 @@ def _conflict(
     codec = task.codec
     believed = codec.answer_text(memory.canvas.settled)
     in_passages = mentioned(believed, passages)
+    short = len(memory.canvas.settled) <= _SHORT_ANSWER
+    if short and min(memory.probabilities) < confident:
+        return False
     if same_answer(believed, codec.answer_text(answer.canvas.settled)) and not in_passages:
         # Guidance may have overruled the passages, so ask what they say on their own.
         answer = yield from denoise(task, PlainRAG())
-        guesses = yield from prior_guesses(task, answer)
+        guesses = {} if short else (yield from prior_guesses(task, answer))
     said = codec.answer_text(answer.canvas.settled)
     # Passages may name the belief in order to deny it, but then their reading is a sure one.
     if same_answer(believed, said) or (in_passages and prod(answer.probabilities) <= _SURE):
         return False
-    if len(memory.canvas.settled) <= _SHORT_ANSWER:
-        return min(memory.probabilities) >= confident
     # Prose is judged inside the answer's own wording, so that another phrasing does not count.
-    return any(
+    return short or any(
         token in memory.canvas.settled
         and probability >= confident
         and set(words(codec.decode([token]))) - set(words(said))

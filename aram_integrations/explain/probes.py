@@ -30,6 +30,8 @@ def prior_guesses(task: Task, answer: Answer) -> Passes[dict[int, tuple[int, flo
             pairs = zip(best.indices.tolist(), best.values.exp().tolist(), strict=True)
             guesses.update(zip(positions, pairs, strict=True))
         canvas.commit(step.committed, step.tokens)
+        if settings.drop_tail:
+            canvas.drop_tail()
     return guesses
 
 

@@ -31,6 +31,20 @@ class StaticCFG(Guidance):
         return fixed_scale(step, self.scale)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Powered(Guidance):
+    """The same rule as discrete diffusion papers write it: `Pc^gamma · Pp^(1 − gamma)`."""
+
+    gamma: float = 1.0
+    against: Against = "prior"
+
+    def check(self) -> None:
+        self._require(self.gamma >= 0, "gamma is 0 or more")
+
+    def scores(self, step: Step) -> Passes[Guided]:
+        return fixed_scale(step, self.gamma, self.against)
+
+
 def fixed_scale(step: Step, scale: float, against: Against = "prior") -> Passes[Guided]:
     """Mix the conditional branch with another. A branch that would get no weight is not run."""
     if against == "prior" and not step.has_context:

@@ -9,8 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from aram_integrations.guidance.base import Against, Guided
-from aram_integrations.guidance.cfg import fixed_scale
+from aram_integrations.guidance.base import Guided
+from aram_integrations.guidance.cfg import Powered
 from aram_integrations.guidance.samplers import LARGEST_EXPONENT, Euler, total_rate
 from aram_integrations.guidance.steered import Steered
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CTMC(Euler):
+class CTMC(Powered, Euler):
     """Predictor-free guidance: `R = Rc^gamma · Rp^(1 − gamma)`.
 
     The authors' default `gamma` of 1 is unguided. They add 1e-9 to a rate before they take its
@@ -31,14 +31,8 @@ class CTMC(Euler):
 
     name = "ctmc"
 
-    gamma: float = 1.0
-    against: Against = "prior"
-
-    def check(self) -> None:
-        self._require(self.gamma >= 0, "gamma is 0 or more")
-
     def scores(self, step: Step) -> Passes[Guided]:
-        guided = yield from fixed_scale(step, self.gamma, self.against)
+        guided = yield from super().scores(step)
         return replace(guided, rate=total_rate(guided.logits))
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from aram_integrations.guidance.base import Against, Guided
-from aram_integrations.guidance.cfg import fixed_scale
+from aram_integrations.guidance.base import Guided
+from aram_integrations.guidance.cfg import Powered
 from aram_integrations.guidance.samplers import Ancestral
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DCFG(Ancestral):
+class DCFG(Powered, Ancestral):
     """Draw tokens from `Pc^gamma · Pp^(1 − gamma)`, normalised at each position.
 
     The authors' default `gamma` of 1 is unguided. Their second branch is trained with the condition
@@ -25,14 +25,8 @@ class DCFG(Ancestral):
 
     name = "d-cfg"
 
-    gamma: float = 1.0
-    against: Against = "prior"
-
-    def check(self) -> None:
-        self._require(self.gamma >= 0, "gamma is 0 or more")
-
     def scores(self, step: Step) -> Passes[Guided]:
-        guided = yield from fixed_scale(step, self.gamma, self.against)
+        guided = yield from super().scores(step)
         if not self.ancestral:
             return guided
         return replace(guided, rate=guided.logits.new_ones(len(guided.logits)))
