@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import random
 from pathlib import Path
 from statistics import fmean
 from time import perf_counter
@@ -16,21 +15,19 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "exact": {"exact": True},
     "default": {},
     "no cache": {"kv_cache": "none"},
-    "cache, never refreshed": {"refresh": 0},
-    "cache, refresh 0.1": {"refresh": 0.1},
-    "cache, refresh 0.3": {"refresh": 0.3},
+    "refresh 0.2": {"refresh": 0.2},
+    "refresh 0.5": {"refresh": 0.5},
     "tail kept": {"drop_tail": False},
-    "FreeCache, blocks of 8": {"kv_cache": "free", "block_size": 8, "refresh": 0},
+    "FreeCache, blocks of 8": {"kv_cache": "free", "block_size": 8},
     "verifier": {"verifier": VERIFIER},
     "8 bits": {"quantization": "8bit"},
     "4 bits": {"quantization": "4bit"},
 }
 
 
-def sample(files: list[Path], count: int, seed: int = 0) -> list[dict[str, Any]]:
-    """Draw `count` rows from each JSON Lines file."""
-    rng = random.Random(seed)
-    lines = (rng.sample(file.read_text("utf-8").splitlines(), count) for file in files)
+def first_rows(files: list[Path], count: int) -> list[dict[str, Any]]:
+    """Read `count` rows of each JSON Lines file."""
+    lines = (file.read_text("utf-8").splitlines()[:count] for file in files)
     return [json.loads(line) for some in lines for line in some]
 
 
@@ -50,11 +47,13 @@ def main() -> None:
     )
     parser.add_argument("--rows", type=int, default=100, help="From each file.")
     parser.add_argument("--model", default="starter")
+    parser.add_argument("--max-tokens", type=int, help="Exact decoding takes a pass for each.")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     args = parser.parse_args()
-    rows, first = sample(args.files, args.rows), None
+    rows, first = first_rows(args.files, args.rows), None
     for name in args.variants:
-        texts, seconds = answers(Engine(args.model, **VARIANTS[name]), rows)
+        engine = Engine(args.model, max_tokens=args.max_tokens, **VARIANTS[name])
+        texts, seconds = answers(engine, rows)
         first = first or texts
         em = fmean(exact_match(text, row["answers"]) for text, row in zip(texts, rows, strict=True))
         same = fmean(a == b for a, b in zip(texts, first, strict=True))

@@ -14,6 +14,8 @@ NEAR_FILL = 5
 USUAL_WEIGHT = 10
 # Of the end tokens farther away, this many are scored. Logits for all would slow each step.
 FAR_FILL = 2
+# How many later steps of one answer are learnt with its first, and how far each looks ahead.
+LATER_STEPS, LOOK_AHEAD = 4, 12
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,23 @@ def paint(rng: Random, answer: list[int], end: int, *, structured: bool, snug: b
     ]
     scale = min(1.0, USUAL_WEIGHT / sum(weights)) ** 0.5
     return Canvas((answer + [end] * length)[:length], masks, [w * scale for w in weights])
+
+
+def paint_steps(rng: Random, answer: list[int], end: int, *, structured: bool) -> list[Canvas]:
+    """Return a blank canvas, then some that decoding from the left reaches later."""
+
+    def step(length: int, done: int, *, closed: bool) -> Canvas:
+        masks = [done <= position < length - closed for position in range(length)]
+        # The next token counts most. Those far ahead are mostly a guess at the position.
+        ahead = [position - done for position in range(length)]
+        weights = [2 / (2 + n) if 0 <= n < LOOK_AHEAD else 0.0 for n in ahead]
+        weights[-1] = weights[-1] or 1 / LOOK_AHEAD
+        tokens = (answer + [end] * length)[:length]
+        return Canvas(tokens, masks, [w * masked for w, masked in zip(weights, masks, strict=True)])
+
+    count = min(LATER_STEPS, (len(answer) + 1) // 2)
+    later = [
+        step(snug_length(rng, len(answer) + 1), done, closed=rng.random() < 0.6)
+        for done in rng.sample(range(1, len(answer) + 1), count)
+    ]
+    return [step(canvas_length(rng, len(answer), structured), 0, closed=False), *later]

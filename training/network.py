@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 from peft import LoraConfig
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModelForMaskedLM
@@ -21,6 +21,7 @@ from training.tree import Tree
 LORA = LoraConfig(r=24, lora_alpha=48, target_modules=r".*\.([6-9]|\d\d)\..*(Wqkv|Wo|Wi)")
 # Queries of a windowed layer are taken this many at a time, with only the keys that they see.
 CHUNK = 64
+ADAPTER_FILE, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
 
 
 class Adapted(nn.Module):
@@ -116,10 +117,16 @@ class Network:
         targets, weights = (x[scored].to(like.device) for x in (tree.targets, tree.weights))
         return functional.cross_entropy(logits, targets, reduction="none") * weights
 
+    def load_adapter(self, folder: Path) -> None:
+        """Take the weights that `save_adapter` wrote."""
+        saved = load_file(folder / ADAPTER_FILE)
+        for name, weight in self.weights.items():
+            weight.data.copy_(saved[PEFT_PREFIX + name])
+
     def save_adapter(self, folder: Path) -> None:
         """Write the adapter in PEFT's format, in float16."""
-        halves = {f"base_model.model.{n}": w.detach().half().cpu() for n, w in self.weights.items()}
-        save_file(halves, folder / "adapter_model.safetensors", metadata={"format": "pt"})
+        halves = {PEFT_PREFIX + n: w.detach().half().cpu() for n, w in self.weights.items()}
+        save_file(halves, folder / ADAPTER_FILE, metadata={"format": "pt"})
         config = replace(
             LORA, base_model_name_or_path=BASE, revision=BASE_REVISION, inference_mode=True
         )

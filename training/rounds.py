@@ -10,7 +10,7 @@ from aram_integrations.backbones.starter import STARTER
 from aram_integrations.options import AnswerStyle
 from aram_integrations.prompting import write_turns
 from training import agents, plain, structured
-from training.canvas import Canvas, paint
+from training.canvas import Canvas, paint, paint_steps
 from training.case import Example
 from training.cases import Cases, Decks
 from training.tree import Tree, grow
@@ -42,6 +42,31 @@ MIXTURE: dict[Compose, int] = {
     structured.route: 14,
     structured.choose: 6,
 }
+# Trees teach reading well, but formats badly. So a short second run takes those one at a time,
+# in the steps that the default decoding goes through.
+FINISH: dict[Compose, int] = {
+    plain.read_article: 22,
+    plain.read_queries: 90,
+    plain.read_invented: 8,
+    plain.read: 28,
+    plain.recall: 22,
+    plain.recall_despite_passages: 34,
+    plain.follow_up: 3,
+    plain.refine: 8,
+    plain.rewrite: 20,
+    plain.greet: 3,
+    agents.call: 115,
+    agents.call_twice: 6,
+    agents.answer_after_call: 16,
+    agents.no_call: 6,
+    agents.react: 16,
+    structured.answer_in_json: 44,
+    structured.judge_passages: 4,
+    structured.search_then_json: 8,
+    structured.extract: 45,
+    structured.route: 20,
+    structured.choose: 5,
+}
 STEPS_A_ROUND = 100
 # A tree with more branches than this is scaled down, so that one passage does not rule a step.
 USUAL_BRANCHES = 3
@@ -55,12 +80,12 @@ class Item:
     tree: Tree
 
 
-def deal(decks: Decks, codec: Codec, number: int) -> list[list[Item]]:
+def deal(decks: Decks, codec: Codec, number: int, *, finish: bool = False) -> list[list[Item]]:
     """Return one round's steps. They hold about as many tokens each, longest tree first."""
     cases = Cases(decks, number)
     items = [
-        Item(compose.__name__, _tree(cases, codec, compose))
-        for compose, count in MIXTURE.items()
+        Item(compose.__name__, _tree(cases, codec, compose, finish=finish))
+        for compose, count in (FINISH if finish else MIXTURE).items()
         for _ in range(count)
     ]
     steps: list[list[Item]] = [[] for _ in range(STEPS_A_ROUND)]
@@ -70,19 +95,24 @@ def deal(decks: Decks, codec: Codec, number: int) -> list[list[Item]]:
     return steps
 
 
-def _tree(cases: Cases, codec: Codec, compose: Compose) -> Tree:
+def _tree(cases: Cases, codec: Codec, compose: Compose, *, finish: bool) -> Tree:
     drawn = compose(cases)
     examples = [drawn] if isinstance(drawn, Example) else drawn
+    stepwise = finish and (len(examples) == 1 or compose.__module__ != plain.__name__)
     style: AnswerStyle = "short" if cases.chance(0.85) else "prose"
-
-    def tokenised(number: int, example: Example) -> tuple[list[int], Canvas]:
-        request = example.request
+    painted: list[tuple[list[int], Canvas]] = []
+    for number, example in enumerate(examples[:1] if stepwise else examples):
+        request, rng, end = example.request, cases.rng, codec.end_ids[0]
         _, prompt = codec.render(write_turns(request, STARTER.question, style)[0])
         answer = codec.encode(STARTER.answer_prefix + example.reply)
         roomy = bool(request.tools or request.options.json_schema or request.options.choices)
-        canvas = paint(cases.rng, answer, codec.end_ids[0], structured=roomy, snug=number > 0)
-        return prompt, replace(canvas, weights=[w * example.weight for w in canvas.weights])
-
-    tree = grow([tokenised(*pair) for pair in enumerate(examples)], codec.mask_id)
+        if stepwise:
+            canvases = paint_steps(rng, answer, end, structured=roomy)
+        else:
+            canvases = [paint(rng, answer, end, structured=roomy, snug=number > 0)]
+        for canvas in canvases:
+            weights = [weight * example.weight for weight in canvas.weights]
+            painted.append((prompt, replace(canvas, weights=weights)))
+    tree = grow(painted, codec.mask_id, cached=stepwise)
     scale = min(1.0, USUAL_BRANCHES / int(tree.branches.max())) ** 0.5
     return replace(tree, weights=tree.weights * scale)

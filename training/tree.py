@@ -22,7 +22,10 @@ SHORT_BRANCH = 100
 
 @dataclass(frozen=True)
 class Tree:
-    """One entry for each token. Every branch's positions go on from the trunk's last."""
+    """One entry for each token. Every branch's positions go on from the trunk's last.
+
+    A branch with a negative number is a cached step: it reads the trunk, which does not see it.
+    """
 
     tokens: Tensor
     positions: Tensor
@@ -34,16 +37,20 @@ class Tree:
         return len(self.tokens)
 
     def sees(self, reach: int | None) -> Tensor:
-        """Return `[queries, keys]`. The trunk sees every branch, but branches not each other."""
+        """Return `[queries, keys]`. Branches do not see each other."""
         trunk = self.branches == TRUNK
-        seen = trunk[:, None] | trunk | (self.branches[:, None] == self.branches)
+        seen = trunk | (self.branches[:, None] == self.branches)
+        seen |= trunk[:, None] & (self.branches > TRUNK)
         if reach is None:
             return seen
         return seen & ((self.positions[:, None] - self.positions).abs() <= reach)
 
 
-def grow(examples: Sequence[tuple[list[int], Canvas]], mask: int) -> Tree:
-    """Join prompts and their canvases. Those that share little with the first are left out."""
+def grow(examples: Sequence[tuple[list[int], Canvas]], mask: int, *, cached: bool = False) -> Tree:
+    """Join prompts and their canvases. Those that share little with the first are left out.
+
+    With `cached`, all but the first are later steps of the first.
+    """
     first = examples[0][0]
 
     def shared(prompt: list[int]) -> int:
@@ -55,7 +62,8 @@ def grow(examples: Sequence[tuple[list[int], Canvas]], mask: int) -> Tree:
     ]
     fork = min(shared(prompt) for prompt, _ in kept)
     entries = [(token, n, TRUNK, token, 0.0) for n, token in enumerate(first[:fork])]
-    for branch, (prompt, canvas) in enumerate(kept, TRUNK + 1):
+    for number, (prompt, canvas) in enumerate(kept, 1):
+        branch = -number if cached and number > 1 else number
         own = [(token, False, 0.0) for token in prompt[fork:]]
         own += zip(canvas.tokens, canvas.masks, canvas.weights, strict=True)
         entries += [

@@ -46,8 +46,8 @@ class Family:
     """Decoding options that differ from the common defaults."""
     exact_defaults: Config = field(default_factory=dict)
     """Further differences under `exact=True`."""
-    structured_tokens: int = 0
-    """The least default budget for tool calls and constrained answers."""
+    structured_defaults: Config = field(default_factory=dict)
+    """Further differences for tool calls and constrained answers."""
     confident: float = 0.5
     """The probability from which a token of a closed-book answer counts as a belief."""
     guidance: str = "aram"

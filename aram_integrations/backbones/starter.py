@@ -21,7 +21,8 @@ STARTER = Family(
     answer_prefix=" ",
     question=QuestionTemplate(short="Context:\n{context}\n\nQuestion: {question}"),
     defaults={"answer_style": "short", "max_tokens": 32, "block_size": None, "drop_tail": True},
-    structured_tokens=96,
+    # It is too sure of where a long reply closes, and a misplaced bracket cannot be taken back.
+    structured_defaults={"max_tokens": 96, "unmasking": "left-to-right", "threshold": 0.995},
     confident=0.1,
     tuned_guidance={"aram": {"beta": 2.0}},
 )

@@ -61,8 +61,7 @@ def resolve(
     """Combine the caller's options with the family's. `exact` overrides every approximation."""
     values: dict[str, Any] = dict(family.defaults)
     if structured:
-        budget = values.get("max_tokens", Settings.max_tokens)
-        values["max_tokens"] = max(budget, family.structured_tokens)
+        values |= family.structured_defaults
     if options.exact:
         values |= family.exact_defaults
     if guidance:

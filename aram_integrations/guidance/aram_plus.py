@@ -16,26 +16,30 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ARAMPlus(AdaptiveSNR):
-    """Answer from memory and from the passages, and keep memory's answer if it is the surer.
+    """Answer from memory and from the passages, and keep memory's answer if the other is a guess.
 
     Token by token, a low `beta` cannot tell a useless passage from a useful one that surprises
     the model. Whole answers can: a reading of useless passages is a guess. So the reading gets
     ARAM with a high `beta`, and with each answer's probability as the product of its tokens':
 
-        memory wins if  P(memory) ≥ floor  and  odds · P(memory) > P(reading)
+        memory wins if  P(memory) ≥ floor  and  P(reading) < min(ceiling, odds · P(memory))
 
+    The ceiling keeps a passage that clearly contradicts a firm belief from being overruled.
     Those products suit short answers. Tool calls and formats get the reading alone.
     """
 
     name = "aram-plus"
 
     beta: float = 2.0
-    floor: float = 0.1
-    odds: float = 1.0
+    floor: float = 0.02
+    ceiling: float = 0.7
+    odds: float = 3.0
 
     def check(self) -> None:
         super().check()
-        self._require(0 <= self.floor <= 1, "floor is from 0 to 1")
+        self._require(
+            0 <= self.floor <= 1 and 0 <= self.ceiling <= 1, "floor and ceiling are from 0 to 1"
+        )
         self._require(self.odds >= 0, "odds is 0 or more")
 
     def answer(self, task: Task, watch: Watcher | None = None) -> Passes[Answer]:
@@ -46,4 +50,5 @@ class ARAMPlus(AdaptiveSNR):
         if belief < self.floor:  # It cannot win, so the reading may stream.
             return (yield from super().answer(task, watch))
         reading = yield from super().answer(task)
-        return memory if self.odds * belief > prod(reading.probabilities) else reading
+        bar = min(self.ceiling, self.odds * belief)
+        return memory if prod(reading.probabilities) < bar else reading

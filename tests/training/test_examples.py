@@ -9,11 +9,11 @@ from llama_index.core.agent.react.output_parser import ReActOutputParser
 
 from aram_integrations.prompting.tool_format import CALL
 from training import agents, plain
-from training.canvas import Canvas, paint
+from training.canvas import Canvas, paint, paint_steps
 from training.case import Example
 from training.cases import CLOSED_PASSES, CLOSED_ROWS, Cases, Decks
 from training.prepare import HeldOut, Source, build
-from training.rounds import MIXTURE, deal
+from training.rounds import FINISH, MIXTURE, deal
 from training.tree import SHORT_BRANCH, grow
 
 
@@ -119,12 +119,29 @@ def test_a_tree_holds_the_shared_start_once_and_leaves_out_a_stranger():
     assert tree.sees(1)[5].nonzero()[:, 0].tolist() == [1, 5, 6]
 
 
-def test_a_round_depends_on_its_seed_and_number_and_scores_only_masks(corpus, tiny_codec):
-    steps, other, again = (deal(Decks(corpus, seed=0), tiny_codec, n) for n in (1, 0, 1))
+def test_later_steps_read_the_prompt_as_the_cache_holds_it():
+    rng, answer = Random(0), [5, 6, 7, 8, 9]
+    for _ in range(200):
+        first, *later = paint_steps(rng, answer, 4, structured=False)
+        assert all(first.masks)
+        for canvas in later:
+            done = canvas.masks.index(True)
+            assert canvas.tokens[:6] == [*answer, 4]
+            assert all(canvas.masks[done:6])
+            assert canvas.weights[done] == max(canvas.weights) == 1
+    tree = grow([([1, 2], canvas) for canvas in (first, *later)], mask=0, cached=True)
+    assert tree.sees(None)[0].sum() == 2 + len(first.tokens)
+    assert tree.sees(None)[-1].sum() == 2 + len(later[-1].tokens)
+
+
+@pytest.mark.parametrize("finish", [False, True])
+def test_a_round_depends_on_its_seed_and_number_and_scores_only_masks(corpus, tiny_codec, finish):
+    decks = Decks(corpus, seed=0)
+    steps, other, again = (deal(decks, tiny_codec, n, finish=finish) for n in (1, 0, 1))
     trees, others, repeated = ([i.tree for step in r for i in step] for r in (steps, other, again))
     assert all(torch.equal(a.tokens, b.tokens) for a, b in zip(trees, repeated, strict=True))
     assert not torch.equal(trees[0].tokens, others[0].tokens)
-    assert len(trees) == sum(MIXTURE.values())
+    assert len(trees) == sum((FINISH if finish else MIXTURE).values())
     sizes = [sum(len(item.tree) for item in step) for step in steps]
     assert max(sizes) < 3 * min(sizes)
     for tree in trees:  # The passages hold "[MASK]" as text.

@@ -17,6 +17,7 @@ from training.tree import grow
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     monkeypatch.setattr(rounds, "MIXTURE", {plain.read_invented: 4, plain.recall: 4})
+    monkeypatch.setattr(rounds, "FINISH", {plain.recall_despite_passages: 4})
     monkeypatch.setattr(rounds, "STEPS_A_ROUND", 4)
     monkeypatch.setattr(train, "WARM_UP", 2)
     every_layer = replace(network.LORA, target_modules=r".*\.(Wqkv|Wo|Wi)")
@@ -86,6 +87,12 @@ def test_the_number_of_threads_does_not_change_the_adapter(run, tmp_path):
     threads = torch.get_num_threads()
     assert same(run(tmp_path / "two", "--steps 4"), run(tmp_path / "one", "--steps 4 --threads 1"))
     assert torch.get_num_threads() == threads
+
+
+def test_finishing_goes_on_from_the_given_adapter(run, tmp_path):
+    first, finish = run(tmp_path / "first", "--steps 3"), f"--steps 2 --finish {tmp_path / 'first'}"
+    assert same(first, run(tmp_path / "still", f"{finish} --learning-rate 0"))
+    assert not same(first, run(tmp_path / "moved", finish))
 
 
 def test_peft_loads_the_adapter_and_the_model_card_stays(run, tiny_base, tmp_path):
