@@ -14,10 +14,10 @@ VERIFIER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VARIANTS: dict[str, dict[str, Any]] = {
     "exact": {"exact": True},
     "default": {},
-    "no cache": {"kv_cache": "none"},
-    "refresh 0.2": {"refresh": 0.2},
-    "refresh 0.5": {"refresh": 0.5},
     "tail kept": {"drop_tail": False},
+    "tail kept, refresh 0.3": {"drop_tail": False, "refresh": 0.3},
+    "tail kept, refresh 0.5": {"drop_tail": False, "refresh": 0.5},
+    "tail kept, no cache": {"drop_tail": False, "kv_cache": "none"},
     "FreeCache, blocks of 8": {"kv_cache": "free", "block_size": 8},
     "verifier": {"verifier": VERIFIER},
     "8 bits": {"quantization": "8bit"},

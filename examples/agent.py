@@ -1,6 +1,6 @@
 """An ordinary LangChain agent that searches Chroma, then answers. One line chooses ARAM.
 
-python examples/agent.py "Who built the great kiln?"
+python examples/agent.py "Who is the mayor of Port Averil?"
 """
 
 import sys
@@ -32,7 +32,7 @@ search = create_retriever_tool(
 )
 agent = create_agent(llm, tools=[search])
 
-question = " ".join(sys.argv[1:]) or "Who is the mayor of Port Averil?"
+question = " ".join(sys.argv[1:]) or "Who built the great kiln?"
 *steps, answer = agent.invoke({"messages": question}, {"recursion_limit": 8})["messages"]
 for step in steps:
     for call in getattr(step, "tool_calls", ()):

@@ -75,13 +75,11 @@ class Attention(nn.Module):
         q, k = (torch.addcmul(part * cos, part.roll(half, -1), sin) for part in (q, k))
         k, v = k.index_select(1, mask.keys), v.index_select(1, mask.keys)
         queries, keys = zip(*(chunk.shape for chunk in mask.chunks), strict=True)
-        pieces = zip(q.split(queries, 1), k.split(keys, 1), v.split(keys, 1), strict=True)
-        read = [
-            functional.scaled_dot_product_attention(
-                *(part.transpose(1, 2) for part in piece), attn_mask=chunk
-            ).transpose(1, 2)
-            for piece, chunk in zip(pieces, mask.chunks, strict=True)
-        ]
+        q, k, v = (part.transpose(1, 2) for part in (q, k, v))
+        pieces = zip(
+            q.split(queries, 2), k.split(keys, 2), v.split(keys, 2), mask.chunks, strict=True
+        )
+        read = [functional.scaled_dot_product_attention(*piece).transpose(1, 2) for piece in pieces]
         return self.Wo(torch.cat(read, 1).flatten(2)), None
 
 

@@ -16,7 +16,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
     [
         ("langchain_chain", ["Ada Penhallow", "template"]),
         ("llama_index_query_engine", ["Ilse Brandvold", "lighthouse.md"]),
-        ("agent", ["Called: search", "Josef Okonedo"]),
+        ("agent", ["Called: search", "Ada Penhallow"]),
     ],
 )
 def test_example(name, expected, tmp_path, monkeypatch, capsys):
