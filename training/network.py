@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoModelForMaskedLM
 
+from aram_integrations.backbones.peft_adapter import ADAPTER_FILE, PEFT_PREFIX
 from aram_integrations.backbones.starter import BASE, BASE_REVISION
 from training.tree import Tree
 
@@ -21,11 +22,10 @@ from training.tree import Tree
 LORA = LoraConfig(r=24, lora_alpha=48, target_modules=r".*\.([6-9]|\d\d)\..*(Wqkv|Wo|Wi)")
 # Queries of a windowed layer are taken this many at a time, with only the keys that they see.
 CHUNK = 64
-ADAPTER_FILE, PEFT_PREFIX = "adapter_model.safetensors", "base_model.model."
 
 
 class Adapted(nn.Module):
-    """A frozen linear layer plus LoRA. It adds in place, which is a sixth faster than PEFT's."""
+    """A frozen linear layer plus LoRA. Unlike PEFT's, it adds to the wide output in place."""
 
     def __init__(self, base: nn.Linear) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class SparseMask:
 
 
 class Attention(nn.Module):
-    """ModernBERT's attention under a sparse mask. The stock module takes three times as long."""
+    """ModernBERT's attention under a sparse mask. The stock module scores every key."""
 
     def __init__(self, stock: Any) -> None:
         super().__init__()

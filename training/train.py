@@ -81,8 +81,7 @@ class Run:
     def train(self) -> None:
         """Take the remaining steps, then write the adapter."""
         options, threads = self.options, torch.get_num_threads()
-        # One tree for each core is faster than all cores on one tree, and does not stall when
-        # another program takes a core.
+        # One tree for each core does not stall when another program takes a core.
         with ThreadPoolExecutor(
             options.threads, initializer=torch.set_num_threads, initargs=(1,)
         ) as pool:

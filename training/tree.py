@@ -1,7 +1,6 @@
 """Join examples that start alike into one sequence, which holds their shared start once.
 
-A passage costs far more to read than a question. With several questions on one reading, a CPU
-learns from about four times as many examples in the same time.
+A passage costs far more to read than a question. So several questions share one reading.
 """
 
 from __future__ import annotations
@@ -57,12 +56,11 @@ def grow(examples: Sequence[tuple[list[int], Canvas]], mask: int, *, cached: boo
         pairs = zip(first, prompt, strict=False)
         return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
-    kept = [
-        (p, canvas) for p, canvas in examples if len(p) - shared(p) <= max(SHORT_BRANCH, shared(p))
-    ]
-    fork = min(shared(prompt) for prompt, _ in kept)
+    starts = [(shared(prompt), prompt, canvas) for prompt, canvas in examples]
+    kept = [(n, p, canvas) for n, p, canvas in starts if len(p) - n <= max(SHORT_BRANCH, n)]
+    fork = min(n for n, _, _ in kept)
     entries = [(token, n, TRUNK, token, 0.0) for n, token in enumerate(first[:fork])]
-    for number, (prompt, canvas) in enumerate(kept, 1):
+    for number, (_, prompt, canvas) in enumerate(kept, 1):
         branch = -number if cached and number > 1 else number
         own = [(token, False, 0.0) for token in prompt[fork:]]
         own += zip(canvas.tokens, canvas.masks, canvas.weights, strict=True)

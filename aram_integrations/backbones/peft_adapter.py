@@ -13,8 +13,8 @@ from aram_integrations.backbones.files import fetch, read_json
 from aram_integrations.backbones.quantization import import_bitsandbytes
 from aram_integrations.errors import ModelError
 
-_CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-_WRAPPER = "base_model.model."
+_CONFIG, ADAPTER_FILE = "adapter_config.json", "adapter_model.safetensors"
+PEFT_PREFIX = "base_model.model."
 
 
 def apply_adapter(model: Any, name: str, family: Family, *, merge: bool) -> Any:
@@ -22,15 +22,17 @@ def apply_adapter(model: Any, name: str, family: Family, *, merge: bool) -> Any:
     import_bitsandbytes()
     import peft  # Slow to import, and most models have no adapter.
 
-    folder = fetch(name, (_CONFIG, _WEIGHTS))
+    folder = fetch(name, (_CONFIG, ADAPTER_FILE))
     settings = read_json(folder / _CONFIG) | {"task_type": None, "base_model_name_or_path": None}
     try:
-        weights = {_stock_name(key, family): w for key, w in load_file(folder / _WEIGHTS).items()}
+        weights = {
+            _stock_name(key, family): w for key, w in load_file(folder / ADAPTER_FILE).items()
+        }
         config: Any = peft.PeftConfig.from_peft_type(**settings)
         if config.is_prompt_learning:
             raise ValueError("it adds prompt tokens, and only adapters of weights are supported")
         if family.renames:
-            owners = (key.removeprefix(_WRAPPER).rpartition(".lora_")[0] for key in weights)
+            owners = (key.removeprefix(PEFT_PREFIX).rpartition(".lora_")[0] for key in weights)
             config.target_modules = set(filter(None, owners))
         adapted = peft.get_peft_model(model, config)
         expected = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
@@ -43,7 +45,7 @@ def apply_adapter(model: Any, name: str, family: Family, *, merge: bool) -> Any:
 
 
 def _stock_name(key: str, family: Family) -> str:
-    key = key.removeprefix(_WRAPPER)
+    key = key.removeprefix(PEFT_PREFIX)
     for pattern, replacement in family.renames.items():
         key = re.sub(pattern, replacement, key)
-    return _WRAPPER + key
+    return PEFT_PREFIX + key
