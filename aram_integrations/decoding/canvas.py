@@ -7,12 +7,17 @@ from itertools import takewhile
 
 
 class Canvas:
-    """Answer positions, each masked or committed for good."""
+    """Answer positions, each masked or committed for good.
 
-    def __init__(self, length: int, mask_id: int, end_ids: Collection[int]) -> None:
+    With `drop_tail`, the positions after the first end token are forgotten.
+    """
+
+    def __init__(
+        self, length: int, mask_id: int, end_ids: Collection[int], *, drop_tail: bool
+    ) -> None:
         self.tokens = [mask_id] * length
         self.mask_id = mask_id
-        self._end_ids = end_ids
+        self._end_ids, self._drop_tail = end_ids, drop_tail
 
     def masked(self, block: range) -> list[int]:
         """Return the block's masked positions."""
@@ -23,6 +28,8 @@ class Canvas:
         """Fix a token at each of some positions."""
         for position, token in zip(positions, tokens, strict=True):
             self.tokens[position] = token
+        if self._drop_tail and (end := self.end) is not None:
+            del self.tokens[end + 1 :]
 
     @property
     def end(self) -> int | None:
@@ -38,8 +45,3 @@ class Canvas:
     def complete(self) -> bool:
         """Whether nothing is masked before the answer's end."""
         return self.mask_id not in self.tokens[: self.end]
-
-    def drop_tail(self) -> None:
-        """Forget the positions after the first end token."""
-        if (end := self.end) is not None:
-            del self.tokens[end + 1 :]

@@ -19,11 +19,10 @@ from aram_integrations.guidance import Guidance
 
 def denoise(task: Task, guidance: Guidance, watch: Watcher | None = None) -> Passes[Answer]:
     """Fill a canvas of masks, block by block."""
-    settings, codec = task.settings, task.codec
-    canvas = Canvas(settings.max_tokens, codec.mask_id, codec.end_ids)
+    canvas = task.blank_canvas()
     answer = Answer(canvas)
     branches = {
-        name: Branch(prompt, settings.kv_cache, task.logit_shift)
+        name: Branch(prompt, task.settings.kv_cache, task.logit_shift)
         for name, prompt in task.prompts.items()
     }
     generator = _generator(task)
@@ -44,8 +43,6 @@ def denoise(task: Task, guidance: Guidance, watch: Watcher | None = None) -> Pas
         answer.steps.append(record := _record(step, chosen, proposal))
         canvas.commit(record.committed, record.tokens)
         proposal = None
-        if settings.drop_tail:
-            canvas.drop_tail()
         if watch:
             watch(answer)
         if canvas.complete or task.is_over(canvas.settled):

@@ -45,6 +45,13 @@ class Task:
         masked = [self.codec.mask_id] * len(self.conditional)
         return {"conditional": self.conditional, "prior": self.prior, "masked": masked}
 
+    def blank_canvas(self) -> Canvas:
+        """Return an answer that is all masks."""
+        settings, codec = self.settings, self.codec
+        return Canvas(
+            settings.max_tokens, codec.mask_id, codec.end_ids, drop_tail=settings.drop_tail
+        )
+
 
 @dataclass(frozen=True)
 class StepRecord:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from aram_integrations.backbones.segment import Passes
 from aram_integrations.decoding.branch import Branch
-from aram_integrations.decoding.canvas import Canvas
 from aram_integrations.decoding.step import log_probs
 from aram_integrations.decoding.task import Answer, Task
 
@@ -18,9 +17,8 @@ def prior_guesses(task: Task, answer: Answer) -> Passes[dict[int, tuple[int, flo
 
     Return, for each position, the token that the model would have put there and its probability.
     """
-    settings, codec = task.settings, task.codec
-    canvas = Canvas(settings.max_tokens, codec.mask_id, codec.end_ids)
-    branch = Branch(task.prior, settings.kv_cache, task.logit_shift)
+    canvas = task.blank_canvas()
+    branch = Branch(task.prior, task.settings.kv_cache, task.logit_shift)
     length = len(answer.canvas.settled)
     guesses: dict[int, tuple[int, float]] = {}
     for step in answer.steps:
@@ -30,8 +28,6 @@ def prior_guesses(task: Task, answer: Answer) -> Passes[dict[int, tuple[int, flo
             pairs = zip(best.indices.tolist(), best.values.exp().tolist(), strict=True)
             guesses.update(zip(positions, pairs, strict=True))
         canvas.commit(step.committed, step.tokens)
-        if settings.drop_tail:
-            canvas.drop_tail()
     return guesses
 
 
