@@ -44,7 +44,7 @@ MIXTURE: dict[Compose, int] = {
 }
 # Trees teach reading well, but formats badly. So a short second run takes those one at a time,
 # in the steps that the default decoding goes through.
-FINISH: dict[Compose, int] = {
+FINISH_READING: dict[Compose, int] = {
     plain.read_article: 22,
     plain.read_queries: 90,
     plain.read_invented: 8,
@@ -55,6 +55,8 @@ FINISH: dict[Compose, int] = {
     plain.refine: 8,
     plain.rewrite: 20,
     plain.greet: 3,
+}
+FINISH_FORMATS: dict[Compose, int] = {
     agents.call: 115,
     agents.call_twice: 6,
     agents.answer_after_call: 16,
@@ -85,7 +87,7 @@ def deal(decks: Decks, codec: Codec, number: int, *, finish: bool = False) -> li
     cases = Cases(decks, number)
     items = [
         Item(compose.__name__, _tree(cases, codec, compose, finish=finish))
-        for compose, count in (FINISH if finish else MIXTURE).items()
+        for compose, count in (FINISH_READING | FINISH_FORMATS if finish else MIXTURE).items()
         for _ in range(count)
     ]
     steps: list[list[Item]] = [[] for _ in range(STEPS_A_ROUND)]
@@ -98,7 +100,7 @@ def deal(decks: Decks, codec: Codec, number: int, *, finish: bool = False) -> li
 def _tree(cases: Cases, codec: Codec, compose: Compose, *, finish: bool) -> Tree:
     drawn = compose(cases)
     examples = [drawn] if isinstance(drawn, Example) else drawn
-    stepwise = finish and (len(examples) == 1 or compose.__module__ != plain.__name__)
+    stepwise = finish and (len(examples) == 1 or compose in FINISH_FORMATS)
     style: AnswerStyle = "short" if cases.chance(0.85) else "prose"
     painted: list[tuple[list[int], Canvas]] = []
     for number, example in enumerate(examples[:1] if stepwise else examples):

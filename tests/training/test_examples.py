@@ -13,7 +13,7 @@ from training.canvas import Canvas, paint, paint_steps
 from training.case import Example
 from training.cases import CLOSED_PASSES, CLOSED_ROWS, Cases, Decks
 from training.prepare import HeldOut, Source, build
-from training.rounds import FINISH, MIXTURE, deal
+from training.rounds import FINISH_FORMATS, FINISH_READING, MIXTURE, deal
 from training.tree import SHORT_BRANCH, grow
 
 
@@ -141,7 +141,7 @@ def test_a_round_depends_on_its_seed_and_number_and_scores_only_masks(corpus, ti
     trees, others, repeated = ([i.tree for step in r for i in step] for r in (steps, other, again))
     assert all(torch.equal(a.tokens, b.tokens) for a, b in zip(trees, repeated, strict=True))
     assert not torch.equal(trees[0].tokens, others[0].tokens)
-    assert len(trees) == sum((FINISH if finish else MIXTURE).values())
+    assert len(trees) == sum((FINISH_READING | FINISH_FORMATS if finish else MIXTURE).values())
     sizes = [sum(len(item.tree) for item in step) for step in steps]
     assert max(sizes) < 3 * min(sizes)
     for tree in trees:  # The passages hold "[MASK]" as text.

@@ -17,7 +17,8 @@ from training.tree import grow
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
     monkeypatch.setattr(rounds, "MIXTURE", {plain.read_invented: 4, plain.recall: 4})
-    monkeypatch.setattr(rounds, "FINISH", {plain.recall_despite_passages: 4})
+    monkeypatch.setattr(rounds, "FINISH_READING", {plain.recall_despite_passages: 4})
+    monkeypatch.setattr(rounds, "FINISH_FORMATS", {})
     monkeypatch.setattr(rounds, "STEPS_A_ROUND", 4)
     monkeypatch.setattr(train, "WARM_UP", 2)
     every_layer = replace(network.LORA, target_modules=r".*\.(Wqkv|Wo|Wi)")
