@@ -10,6 +10,7 @@ import torch
 from transformers import GPT2Config, GPT2ForSequenceClassification, pipeline
 
 from aram_integrations import Engine
+from aram_integrations.backbones.hardware import choose_device
 from aram_integrations.decoding.model_classifier import ModelClassifier, wrap
 from aram_integrations.errors import ContextWindowError, ModelError, OptionError
 from aram_integrations.guidance import DCBG, ClassifierCTMC, parse_guidance
@@ -136,7 +137,8 @@ def test_an_unscored_token_never_overtakes_the_candidates(scripted):
 @pytest.mark.parametrize("first_order", [False, True])
 def test_every_form_of_a_classifier_gives_the_same_answer(classifier_folder, foreign, first_order):
     expected = trace(foreign, first_order=first_order)
-    loaded = pipeline("text-classification", str(classifier_folder), device="cpu")
+    # A name is loaded onto the model's device, and another device would round differently.
+    loaded = pipeline("text-classification", str(classifier_folder), device=choose_device(None))
     for form in (classifier_folder, str(classifier_folder), loaded, loaded.model):
         assert trace(form, first_order=first_order, label=1) == expected
     assert all(weight.grad is None for weight in loaded.model.parameters())
