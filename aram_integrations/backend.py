@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from aram_integrations.messages import Context, Message, Record, Tool
+from aram_integrations.messages import Context, Message, Passage, Record, Tool
 from aram_integrations.options import DecodingOptions
 from aram_integrations.reply import Chunk
 
@@ -24,6 +24,14 @@ class Request(Record):
     tool_choice: str = "auto"
     parallel_tool_calls: bool = True
     options: DecodingOptions = DecodingOptions()
+
+    @property
+    def passages(self) -> tuple[Passage, ...]:
+        """The context's passages or, if only its stretches are known, those."""
+        if self.context is None:
+            return ()
+        texts = (self.messages[s.message].content[s.start : s.end] for s in self.context.spans)
+        return self.context.passages or tuple(Passage(text=text) for text in texts)
 
     @property
     def has_format(self) -> bool:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Task:
-    """A request in tokens. `question` is the last user turn without its passages."""
+    """A request in tokens. `question` is what the user asks, and is empty if that is unclear."""
 
     conditional: Sequence[int]
     prior: Sequence[int]
@@ -28,6 +28,7 @@ class Task:
     settings: Settings
     codec: Codec
     device: torch.device
+    passages: Sequence[str] = ()
     logit_shift: int = 0
     constraint: Constraint | None = None
     verifier: Verifier | None = None

@@ -12,16 +12,8 @@ from aram_integrations.evaluation.journal import digest
 from aram_integrations.options import Options
 
 _PACKAGE = Path(__file__).parents[1]
-# What turns a request into an answer. The version number would miss an edit in a clone.
-_ANSWERING_PARTS = (
-    "backbones",
-    "constraints",
-    "decoding",
-    "guidance",
-    "local",
-    "prompting",
-    "starter",
-)
+# All other code may decide an answer. The version number would miss an edit in a clone.
+_BYSTANDERS = {"__pycache__", "cli", "evaluation", "explain", "langchain", "llama_index", "serving"}
 _NO_EFFECT = {"api_key", "timeout", "max_retries", "guidance"}  # Each task names its guidance.
 
 
@@ -59,8 +51,8 @@ def _revision(source: str) -> str | None:
 
 
 def _code() -> str:
-    paths = _files(path for part in _ANSWERING_PARTS for path in (_PACKAGE / part).rglob("*"))
-    sources = (path for path in paths if "__pycache__" not in path.parts)
+    paths = _files(_PACKAGE.rglob("*"))
+    sources = (path for path in paths if _BYSTANDERS.isdisjoint(path.relative_to(_PACKAGE).parts))
     return digest([hashlib.sha256(path.read_bytes()).hexdigest() for path in sources])
 
 

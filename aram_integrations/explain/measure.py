@@ -11,12 +11,12 @@ from aram_integrations.backbones.segment import Passes, together
 from aram_integrations.decoding.loop import denoise
 from aram_integrations.decoding.task import Answer, Task
 from aram_integrations.decoding.text import cut
-from aram_integrations.explain.agreement import mentioned, same_answer, word_groups, words
 from aram_integrations.explain.probes import likelihoods, prior_guesses
 from aram_integrations.guidance import ClosedBook, PlainRAG
 from aram_integrations.local.call import Call
 from aram_integrations.messages import Passage
 from aram_integrations.prompting import turns_with
+from aram_integrations.words import mentioned, same_answer, word_groups, words
 
 Guesses = dict[int, tuple[int, float]]
 
@@ -29,8 +29,7 @@ _SHORT_ANSWER = 16
 def measure(call: Call, answer: Answer, length: int) -> Passes[dict[str, Any]]:
     """Explain the first `length` tokens of `answer`."""
     task = replace(call.task, settings=replace(call.task.settings, temperature=0), verifier=None)
-    passages = _passages(call)
-    texts = [passage.text for passage in passages]
+    passages, texts = call.request.passages, task.passages
     memory: Any = answer
     guesses: Any = {}
     if task.has_context:
@@ -51,14 +50,6 @@ def measure(call: Call, answer: Answer, length: int) -> Passes[dict[str, Any]]:
             for passage, support in zip(passages, supports, strict=True)
         ],
     }
-
-
-def _passages(call: Call) -> Sequence[Passage]:
-    context, messages = call.request.context, call.request.messages
-    if context is None:
-        return []
-    stretches = (messages[span.message].content[span.start : span.end] for span in context.spans)
-    return context.passages or [Passage(text=text) for text in stretches]
 
 
 def _tokens(

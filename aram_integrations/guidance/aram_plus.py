@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from math import prod
+from collections import deque
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from math import inf, prod
 from typing import TYPE_CHECKING
 
 from aram_integrations.guidance.aram import AdaptiveSNR
-from aram_integrations.guidance.plain import ClosedBook
+from aram_integrations.guidance.cfg import StaticCFG
+from aram_integrations.guidance.relevance import coverage
+from aram_integrations.words import mentioned
 
 if TYPE_CHECKING:
     from aram_integrations.backbones.segment import Passes
     from aram_integrations.decoding.task import Answer, Task, Watcher
+
+# A longer answer is unsure of its wording, so its probabilities say little of its truth.
+LONGEST_GUESS = 16
 
 
 @dataclass(frozen=True)
@@ -19,36 +26,98 @@ class ARAMPlus(AdaptiveSNR):
     """Answer from memory and from the passages, and keep memory's answer if the other is a guess.
 
     Token by token, a low `beta` cannot tell a useless passage from a useful one that surprises
-    the model. Whole answers can: a reading of useless passages is a guess. So the reading gets
-    ARAM with a high `beta`, and with each answer's probability as the product of its tokens':
+    the model. Whole answers can: a reading of useless passages is unsure, or comes from a passage
+    on another subject. So the reading gets ARAM with a high `beta`, and with `P` as a token's
+    probability:
 
-        memory wins if  P(memory) ≥ floor  and  P(reading) < min(ceiling, odds · P(memory))
+        trust = min P(reading) · (slack + (1 − slack)·coverage)³
+        memory wins if  trust < ceiling  and  Π P(memory) > max(floor, trust)
 
-    The ceiling keeps a passage that clearly contradicts a firm belief from being overruled.
-    Those products suit short answers. Tool calls and formats get the reading alone.
+    The ceiling keeps a passage that clearly contradicts a firm belief from being overruled. Memory
+    also loses if the passages mention its answer, since the reading has then passed it over. A
+    long reading always stands, as do tool calls and formats.
     """
 
     name = "aram-plus"
 
     beta: float = 2.0
-    floor: float = 0.02
-    ceiling: float = 0.7
-    odds: float = 3.0
+    floor: float = 0.05
+    ceiling: float = 0.2
+    slack: float = 0.3
 
     def check(self) -> None:
         super().check()
-        self._require(
-            0 <= self.floor <= 1 and 0 <= self.ceiling <= 1, "floor and ceiling are from 0 to 1"
-        )
-        self._require(self.odds >= 0, "odds is 0 or more")
+        shares = (self.floor, self.ceiling, self.slack)
+        self._require(all(0 <= x <= 1 for x in shares), "floor, ceiling and slack are from 0 to 1")
 
     def answer(self, task: Task, watch: Watcher | None = None) -> Passes[Answer]:
         if not task.has_context or task.constraint:
-            return (yield from super().answer(task, watch))
-        memory = yield from ClosedBook().answer(task)
-        belief = prod(memory.probabilities)
-        if belief < self.floor:  # It cannot win, so the reading may stream.
-            return (yield from super().answer(task, watch))
-        reading = yield from super().answer(task)
-        bar = min(self.ceiling, self.odds * belief)
-        return memory if prod(reading.probabilities) < bar else reading
+            return super().answer(task, watch)
+        return _Contest(self, task, watch or (lambda answer: None)).run()
+
+    def bar(self, task: Task, reading: Answer) -> float:
+        """Return the probability that memory's answer must exceed, besides the floor."""
+        covered = coverage(task, task.codec.answer_text(reading.canvas.settled))
+        trust = min(reading.probabilities) * (self.slack + (1 - self.slack) * covered) ** 3
+        return trust if trust < self.ceiling else inf
+
+
+class _Contest:
+    """Decodes both answers in the same passes. The watcher is shown only the winner's steps.
+
+    Each settled token lowers memory's probability, and the bar only rises. So once memory is under
+    it, memory is stopped and the reading streams.
+    """
+
+    def __init__(self, rule: ARAMPlus, task: Task, watch: Watcher) -> None:
+        self._rule, self._task, self._watch = rule, task, watch
+        self._belief, self._bar = 1.0, rule.floor
+        self._recalled: deque[Answer] = deque()
+        self._read: deque[Answer] = deque()
+
+    @property
+    def _beaten(self) -> bool:
+        return self._belief <= self._bar
+
+    def run(self) -> Passes[Answer]:
+        from aram_integrations.backbones.segment import together
+
+        memory, reading = yield from together(self._recall(), self._reading())
+        self._show(self._read if self._beaten else self._recalled)
+        return reading if self._beaten else memory
+
+    def _recall(self) -> Passes[Answer]:
+        def note(answer: Answer) -> None:
+            self._belief = prod(answer.probabilities)
+            self._recalled.append(_as_it_stands(answer))
+
+        task = replace(
+            self._task,
+            verifier=None,  # It reads the passages.
+            is_over=lambda settled: self._beaten or self._task.is_over(settled),
+        )
+        memory = yield from StaticCFG(scale=0).answer(task, note)
+        text = task.codec.answer_text(memory.canvas.settled)
+        if not self._beaten and (not text.strip() or mentioned(text, task.passages)):
+            self._belief = 0.0
+        return memory
+
+    def _reading(self) -> Passes[Answer]:
+        def note(answer: Answer) -> None:
+            self._read.append(_as_it_stands(answer))
+            if len(answer.canvas.settled) > LONGEST_GUESS:
+                self._bar = inf
+            if self._beaten:
+                self._show(self._read)
+
+        reading = yield from AdaptiveSNR.answer(self._rule, self._task, note)
+        self._bar = max(self._bar, self._rule.bar(self._task, reading))
+        return reading
+
+    def _show(self, steps: deque[Answer]) -> None:
+        while steps:
+            self._watch(steps.popleft())
+
+
+def _as_it_stands(answer: Answer) -> Answer:
+    return replace(answer, canvas=deepcopy(answer.canvas), steps=list(answer.steps))

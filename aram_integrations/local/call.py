@@ -10,6 +10,7 @@ from aram_integrations.backbones.checkpoint import Checkpoint
 from aram_integrations.backbones.hardware import choose_device
 from aram_integrations.backend import Request
 from aram_integrations.constraints import compile_constraint, may_be_call
+from aram_integrations.context.question import question_of
 from aram_integrations.decoding.settings import resolve
 from aram_integrations.decoding.task import Task
 from aram_integrations.decoding.text import cut
@@ -17,7 +18,7 @@ from aram_integrations.errors import ARAMWarning, ConstraintError, ContextWindow
 from aram_integrations.guidance import Guidance, parse_guidance
 from aram_integrations.local import registry
 from aram_integrations.options import ModelOptions
-from aram_integrations.prompting import NO_CONTEXT, Turns, write_turns
+from aram_integrations.prompting import Turns, write_turns
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def prepare(request: Request, model: Checkpoint, where: ModelOptions) -> Call:
     task = Task(
         conditional=tokens,
         prior=prior,
-        question=_question(request, prior_turns),
+        question=question_of(request.messages, request.context),
+        passages=[passage.text for passage in request.passages],
         settings=settings,
         codec=model.codec,
         device=choose_device(where.device),
@@ -109,12 +111,6 @@ def _render(model: Checkpoint, turns: Turns, window: int, budget: int) -> tuple[
         f"context window of {window:,}. Use fewer or shorter passages, lower max_tokens, or "
         f"raise context_window ({model.longest:,} at most)."
     )
-
-
-def _question(request: Request, prior_turns: Turns) -> str:
-    if request.context and request.context.spans:
-        return prior_turns[-1]["content"].replace(NO_CONTEXT, "")
-    return request.messages[-1].content
 
 
 def _warn_of_length(model: Checkpoint) -> bool:

@@ -143,3 +143,16 @@ def test_a_workers_error_keeps_its_type(cluster, scripted_folder, write_rows, ma
     with pytest.raises(ModelError) as raised:  # The folder has no weights.
         run(Engine(scripted_folder), write_rows(make_rows(kiln=1)), workers=1)
     assert type(raised.value) is ModelError
+
+
+@pytest.mark.parametrize(
+    ("part", "decides"), [("words.py", True), ("context/question.py", True), ("cli/ask.py", False)]
+)
+def test_an_edit_to_any_code_that_decides_answers_is_noticed(
+    engine, part, decides, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(provenance, "_PACKAGE", tmp_path / "cli")
+    (path := tmp_path / "cli" / part).parent.mkdir(parents=True)
+    before = provenance.provenance(engine)
+    path.write_text("edited")
+    assert (provenance.provenance(engine) != before) == decides

@@ -7,13 +7,15 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 _ARTICLES = {"a", "an", "the"}
+# Chinese and Japanese are written without spaces, so each of their characters counts as a word.
+_WORD = re.compile(r"[^\W\u3040-\u9fff]+|\w")
 
 
 def words(text: str) -> list[str]:
     """Return the words of `text`, in a form that can be compared."""
     letters = unicodedata.normalize("NFKD", text.casefold())
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    return [word for word in re.findall(r"\w+", plain) if word not in _ARTICLES]
+    return [word for word in _WORD.findall(plain) if word not in _ARTICLES]
 
 
 def same_answer(first: str, second: str) -> bool:
