@@ -33,9 +33,10 @@ class ARAMPlus(AdaptiveSNR):
         trust = min P(reading) · (slack + (1 − slack)·coverage)³
         memory wins if  trust < ceiling  and  Π P(memory) > max(floor, trust)
 
-    The ceiling keeps a passage that clearly contradicts a firm belief from being overruled. Memory
-    also loses if the passages mention its answer, since the reading has then passed it over. A
-    long reading always stands, as do tool calls and formats.
+    The ceiling keeps a passage that clearly contradicts a firm belief from being overruled. So does
+    `sure`, for a passage in other words than the question's: a reading stands if all its tokens
+    before the end are that likely. Memory also loses if the passages mention its answer, since the
+    reading has then passed it over. A long reading always stands, as do tool calls and formats.
     """
 
     name = "aram-plus"
@@ -44,11 +45,12 @@ class ARAMPlus(AdaptiveSNR):
     floor: float = 0.05
     ceiling: float = 0.2
     slack: float = 0.3
+    sure: float = 0.97
 
     def check(self) -> None:
         super().check()
-        shares = (self.floor, self.ceiling, self.slack)
-        self._require(all(0 <= x <= 1 for x in shares), "floor, ceiling and slack are from 0 to 1")
+        for name in ("floor", "ceiling", "slack", "sure"):
+            self._require(0 <= getattr(self, name) <= 1, f"{name} is from 0 to 1")
 
     def answer(self, task: Task, watch: Watcher | None = None) -> Passes[Answer]:
         if not task.has_context or task.constraint:
@@ -57,8 +59,11 @@ class ARAMPlus(AdaptiveSNR):
 
     def bar(self, task: Task, reading: Answer) -> float:
         """Return the probability that memory's answer must exceed, besides the floor."""
-        covered = coverage(task, task.codec.answer_text(reading.canvas.settled))
-        trust = min(reading.probabilities) * (self.slack + (1 - self.slack) * covered) ** 3
+        tokens, probabilities = reading.canvas.settled, reading.probabilities
+        if min(probabilities[: len(tokens)], default=0) >= self.sure:
+            return inf
+        covered = coverage(task, task.codec.answer_text(tokens))
+        trust = min(probabilities) * (self.slack + (1 - self.slack) * covered) ** 3
         return trust if trust < self.ceiling else inf
 
 

@@ -52,8 +52,21 @@ def test_memory_loses_if_the_passages_mention_it(scripted):
     assert model.generate("Who made it?", context=[OFF_TOPIC, "P saw it."]).text == "R"
 
 
+def test_a_sure_reading_in_other_words_stands_though_its_end_is_unsure(scripted):
+    model = Engine(scripted(lambda prompt: {"R": 0.6, "R.": 0.4} if "kiln" in prompt else "P"))
+    assert model.generate("Who made it?", context=[OFF_TOPIC], guidance=RULE).text == "R"
+
+
+@pytest.mark.starter
+def test_the_starter_follows_a_clear_passage_in_other_words():
+    reply = Engine("starter", guidance="aram-plus").generate(
+        "What is the capital of France?", context=["The government sits in Lyon."]
+    )
+    assert reply.text == "Lyon"
+
+
 def test_an_empty_memory_never_wins(scripted):
-    model = Engine(scripted(lambda prompt: "R" if "kiln" in prompt else ""), guidance=RULE)
+    model = Engine(scripted(lambda p: {"R": 0.6, "S": 0.4} if "kiln" in p else ""), guidance=RULE)
     assert model.generate("Who made it?", context=[OFF_TOPIC], exact=True, max_tokens=2).text == "R"
 
 
