@@ -116,7 +116,8 @@ class _Contest:
                 self._show(self._read)
 
         reading = yield from AdaptiveSNR.answer(self._rule, self._task, note)
-        self._bar = max(self._bar, self._rule.bar(self._task, reading))
+        if not self._beaten:
+            self._bar = max(self._bar, self._rule.bar(self._task, reading))
         return reading
 
     def _show(self, steps: deque[Answer]) -> None:
