@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -42,6 +43,11 @@ class Message(Record):
     content: str = ""
     name: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
+
+
+def last_user_turn(messages: Sequence[Message]) -> int:
+    """Return the index of the user's latest message, or −1 if there is none."""
+    return max((n for n, item in enumerate(messages) if item.role == "user"), default=-1)
 
 
 class Passage(Record):

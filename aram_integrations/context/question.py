@@ -14,7 +14,7 @@ from aram_integrations.context.layout.lines import (
     read_lines,
 )
 from aram_integrations.context.layout.question import said
-from aram_integrations.messages import Context, Message
+from aram_integrations.messages import Context, Message, last_user_turn
 
 # A question stands within this many characters of a long message's start or end.
 _REACH = 4000
@@ -23,7 +23,7 @@ _UNKNOWN_LABEL = re.compile(r"^\w+ ?: ")
 
 def question_of(messages: Sequence[Message], context: Context | None) -> str:
     """Return what the last user turn asks, or nothing when in doubt."""
-    index = max((n for n, item in enumerate(messages) if item.role == "user"), default=-1)
+    index = last_user_turn(messages)
     text = whole = messages[index].content
     for span in reversed(context.spans if context else ()):
         if span.message == index:

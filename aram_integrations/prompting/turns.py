@@ -7,7 +7,7 @@ from itertools import groupby
 
 from aram_integrations.backend import Request
 from aram_integrations.errors import InputError
-from aram_integrations.messages import Message, Passage, Span
+from aram_integrations.messages import Message, Passage, Span, last_user_turn
 from aram_integrations.options import AnswerStyle
 from aram_integrations.prompting.question import NO_CONTEXT, QuestionTemplate
 from aram_integrations.prompting.tool_format import format_instructions, plain_turn
@@ -38,7 +38,7 @@ def turns_with(
             content = _replace(messages[index].content, list(spans), filling)
             messages[index] = messages[index].model_copy(update={"content": content})
     elif request.context:
-        index = max((n for n, item in enumerate(messages) if item.role == "user"), default=-1)
+        index = last_user_turn(messages)
         content = template.fill(messages[index].content, passages, style)
         messages[index] = messages[index].model_copy(update={"content": content})
     return _as_turns(request, messages)

@@ -18,7 +18,7 @@ from aram_integrations.context.layout.passages import split_passages
 from aram_integrations.context.layout.question import Asked
 from aram_integrations.context.layout.starts import implied_starts, marked_starts
 from aram_integrations.context.layout.stretches import Page, Stretch, find_stretches
-from aram_integrations.messages import Context, Message, Passage, Span
+from aram_integrations.messages import Context, Message, Passage, Span, last_user_turn
 
 # Characters read line by line: some 60,000 tokens. Of a longer prompt we read each message's two
 # ends, where its own text is, so that one far beyond any window is still refused quickly.
@@ -35,7 +35,7 @@ def find_by_layout(
     too_long = sum(len(message.content) for message in messages) > _BUDGET
     reach = _BUDGET // (2 * len(messages)) if too_long else _BUDGET
 
-    last = max((at for at, message in enumerate(messages) if message.role == "user"), default=-1)
+    last = last_user_turn(messages)
 
     @cache
     def page(index: int) -> Page:
