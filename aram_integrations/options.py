@@ -181,6 +181,7 @@ class DecodingOptions(OptionGroup):
     )
     fallback: str = Field(default="I don't know.", description="The text of a declined answer.")
     cite: bool = Field(default=False, description="Report the sentences that back the answer.")
+    compare: bool = Field(default=False, description="Report passages that disagree.")
     trace: bool = Field(default=False, description="Report the prompts and each step's values.")
     explain: bool = Field(default=False, description="Report conflicts and each word's source.")
 

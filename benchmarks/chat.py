@@ -33,7 +33,10 @@ FEATURES: dict[str, dict[str, Any]] = {
     "default": {},
     "min_support": {"min_support": 0.5},
     "cite": {"cite": True},
+    "compare": {"compare": True},
     "explain": {"explain": True},
+    "aram-plus": {"guidance": "aram-plus"},
+    "plain RAG": {"guidance": "rag"},
 }
 CONCURRENT, ALONE = 16, 2
 SAME_LENGTH = "generate, 8 bits' length"

@@ -21,13 +21,14 @@ from aram_integrations.explain import Explanation
 from aram_integrations.options import DecodingOptions, ModelOptions
 from aram_integrations.types.messages import Passage
 
-_DEFAULTS = {"min_support": 0.5, "cite": True}
+_DEFAULTS = {"min_support": 0.5, "cite": True, "compare": True}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's flags."""
     parser.epilog = (
-        "--min-support 0.5 and --cite are on. Undo them with --min-support 0, --no-cite."
+        "--min-support 0.5, --cite and --compare are on. "
+        "Undo them with --min-support 0, --no-cite and --no-compare."
     )
     add = parser.add_argument
     add("question", metavar="QUESTION", nargs="?", help="Default: each line of standard input.")
@@ -130,9 +131,7 @@ def _answer(
         reply = watch(engine.stream(question, context=passages), console)
         console.print(Explanation.of(reply))
     else:
-        # Only an explained answer looks for passages that disagree. --no-explain saves that time.
-        compare = len(passages) > 1 and "explain" not in engine.options.model_fields_set
-        reply = print_answer(engine.stream(question, context=passages, explain=compare))
+        reply = print_answer(engine.stream(question, context=passages))
         print_evidence(reply, passages)
     if reply.finish_reason == "length":
         message = "The answer ran out of tokens. Raise --max-tokens for the rest."

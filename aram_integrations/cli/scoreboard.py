@@ -20,7 +20,7 @@ from aram_integrations.explain.text import one_line
 from aram_integrations.options import DecodingOptions, ModelOptions, OptionGroup
 
 _FAILURES_SHOWN = 20
-_NOT_FLAGS = ("guidance", "trace", "explain", "cite", "fallback", "n")
+_NOT_FLAGS = ("guidance", "trace", "explain", "cite", "compare", "fallback", "n")
 SCORE_HEADER = ("Guidance", "EM", "F1", "Contains")
 
 

@@ -26,13 +26,17 @@ _TEMPLATE_TOKENS = 512
 
 def is_wanted(options: DecodingOptions) -> bool:
     """Whether the options ask for any evidence."""
-    return options.min_support is not None or options.cite or options.explain
+    return options.min_support is not None or options.cite or _compares(options)
+
+
+def _compares(options: DecodingOptions) -> bool:
+    return options.compare or options.explain
 
 
 def extra_positions(options: DecodingOptions, task: Task) -> int:
     """Return the most cache positions that the evidence holds at once."""
     both = len(task.conditional) + len(task.prior) + 2 * task.grid.length
-    return is_wanted(options) * both + options.explain * PASSAGES_AT_ONCE * _TEMPLATE_TOKENS
+    return is_wanted(options) * both + _compares(options) * PASSAGES_AT_ONCE * _TEMPLATE_TOKENS
 
 
 def evidence(
@@ -43,7 +47,7 @@ def evidence(
     passages: Sequence[Passage],
     stops: Sequence[str],
 ) -> Passes[dict[str, Any]]:
-    """Return the report's keys that `min_support`, `cite` and `explain` add."""
+    """Return the report's keys that `min_support`, `cite`, `compare` and `explain` add."""
     quoter = Quoter(task.tokenizer, task.question, task.passages)
     report: dict[str, Any] = {"support": None}
     sources = {}
@@ -65,6 +69,7 @@ def evidence(
         ]
     if options.explain:
         report |= yield from _explanation(task, answer, reply.output_tokens, passages, stops)
+    if _compares(options):
         readings = yield from read_each(task, quoter)
         report["disagreement"] = disagreement(readings, task.passages, quoter)
     return report

@@ -86,7 +86,8 @@ def install() -> None:
 
 def offer_report(report: dict[str, Any]) -> None:
     """Put a report that holds something asked for on the response of the query engine around."""
-    if (scope := _scope.get()) and report.keys() & {"trace", "citations", "abstained"}:
+    asked = {"trace", "citations", "abstained", "disagreement"}
+    if (scope := _scope.get()) and report.keys() & asked:
         scope.report = report
 
 

@@ -145,4 +145,7 @@ def test_files_that_disagree_are_named(ask, scripted, tmp_path):
     rivals = ask(*words)[1].partition("The passages disagree:")[2]
     assert re.search(r"Ada: \[\d\] old.md\n", rivals)
     assert re.search(r"Tom: \[\d\] new.md > Kiln\n", rivals)
-    assert ask(*words, "--no-explain", "--no-cite")[1].startswith("Ada\n\nSources:")
+    report = json.loads(ask(*words, "--json")[1])["aram"]
+    assert {rival["answer"] for rival in report["disagreement"]} == {"Ada", "Tom"}
+    assert "memory_answer" not in report
+    assert ask(*words, "--no-compare", "--no-cite")[1].startswith("Ada\n\nSources:")

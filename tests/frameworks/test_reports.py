@@ -103,6 +103,8 @@ def test_llama_index_citations(llm):
     response = index().as_query_engine(llm=llm.model_copy(update={"trace": False})).query(QUESTION)
     assert str(response) == ANSWER
     assert response.metadata["aram"]["citations"][0]["id"] == response.source_nodes[0].node_id
+    comparing = llm.model_copy(update={"trace": False, "cite": False, "compare": True})
+    assert "disagreement" in index().as_query_engine(llm=comparing).query(QUESTION).metadata["aram"]
     chat = index().as_chat_engine("context")
     assert ["".join(chat.stream_chat(QUESTION).response_gen), str(chat.chat(QUESTION))] == [
         ANSWER
