@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from aram_integrations.models import linear
+from aram_integrations.models import integer, linear
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -32,3 +32,19 @@ def test_the_largest_integer_products_do_not_overflow():
     layer.weight.zero_()
     layer.weight[:, ::128], x[:, ::128] = 1, 1
     assert linear.fastest(layer, "8bit")(x) == pytest.approx(torch.full((5, 32), 2.0), rel=0.02)
+
+
+@pytest.mark.skipif(not linear._can_pack(torch.ones(1)), reason="needs an x86 CPU")
+@pytest.mark.parametrize("product", [integer._Matrix, integer._Convolution])
+@pytest.mark.parametrize(("outputs", "inputs"), [(1, 64), (37, 192), (512, 8192)])
+def test_both_integer_products_are_the_plain_one(product, outputs, inputs):
+    torch.manual_seed(0)
+    levels = torch.randint(-64, 65, (outputs, inputs), dtype=torch.int8)
+    scale = torch.rand(outputs) / 100
+    multiply = product(levels, scale)
+    for count in (1, 2, 7, 64, 300):
+        rows = torch.randint(1, 256, (count, inputs), dtype=torch.uint8)
+        expected = (rows.double() - 128) @ levels.double().T * scale
+        found = multiply(rows, torch.float32)
+        assert found.is_contiguous()
+        torch.testing.assert_close(found.double(), expected, atol=0.01, rtol=1e-5)
