@@ -21,6 +21,15 @@ def fastest(layer: nn.Linear, quantization: str | None) -> nn.Module:
     return _Packed(weight, bias) if _can_pack(weight) else layer
 
 
+def fastest_head(layer: nn.Linear) -> nn.Module:
+    """Return the best layer that keeps `layer`'s weights, which the embeddings may share."""
+    return (
+        _Unpacked(layer)
+        if layer.weight.dtype == torch.float32 and _can_pack(layer.weight)
+        else layer
+    )
+
+
 def can_quantize(layer: nn.Linear) -> bool:
     """Whether the layer's inputs fill whole groups."""
     return layer.in_features % GROUP == 0
@@ -35,6 +44,20 @@ class _Packed(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
+        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
+        return y
+
+
+class _Unpacked(nn.Module):
+    """oneDNN on plain weights. For a few rows, torch's MKL takes up to three times as long."""
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.shape[-2] > TYPICAL_ROWS:  # oneDNN would keep a kernel for each number of rows.
+            return functional.linear(x, self.weight, self.bias)
         y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
         return y
 

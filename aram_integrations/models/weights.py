@@ -13,7 +13,7 @@ from aram_integrations.models.attention import IMPLEMENTATION
 from aram_integrations.models.checkpoint import Checkpoint
 from aram_integrations.models.files import WEIGHTS, fetch
 from aram_integrations.models.hardware import free_memory, release_freed_memory
-from aram_integrations.models.linear import BYTES_A_WEIGHT, can_quantize, fastest
+from aram_integrations.models.linear import BYTES_A_WEIGHT, can_quantize, fastest, fastest_head
 from aram_integrations.models.runner import ModelRunner
 from aram_integrations.models.tensors import read_tensors
 
@@ -138,6 +138,10 @@ class _Loader:
             self._adapter.finish(self._model)
         for key in list(self._linears):
             self._swap([key])
+        head = self._model.get_output_embeddings()
+        for path, layer in list(self._model.named_modules()):
+            if layer is head and type(layer) is nn.Linear:
+                self._model.set_submodule(path, fastest_head(layer))
         return self._model
 
     def _swap(self, keys: list[str]) -> None:

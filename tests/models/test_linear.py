@@ -48,3 +48,14 @@ def test_both_integer_products_are_the_plain_one(product, outputs, inputs):
         found = multiply(rows, torch.float32)
         assert found.is_contiguous()
         torch.testing.assert_close(found.double(), expected, atol=0.01, rtol=1e-5)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@torch.inference_mode()
+def test_the_head_keeps_its_function_and_shares_its_weights(bias):
+    layer = torch.nn.Linear(48, 375, bias=bias)
+    head = linear.fastest_head(layer)
+    assert head.weight is layer.weight
+    for rows in (1, 5, 64, 65):
+        x = torch.randn(1, rows, 48)
+        torch.testing.assert_close(head(x), layer(x))
