@@ -21,7 +21,7 @@ from aram_integrations.errors import OptionError, problems, unknown
 
 Unmasking = Literal["confidence", "entropy", "margin", "random", "left-to-right"]
 Schedule = Literal["even", "rounded", "dream"]
-CacheName = Literal["none", "prefix", "dual", "free"]
+CacheName = Literal["none", "prefix", "dual", "delayed", "free"]
 AnswerStyle = Literal["prose", "short"]
 DtypeName = Literal["float32", "bfloat16", "float16"]
 

@@ -33,6 +33,8 @@ def compare(folder: Path, dtype: str | None, repeats: int) -> None:
         "default, 8 steps": partial(ask, steps=8),
         "plain RAG, 8 steps": partial(ask, steps=8, guidance="rag"),
         "8 bits, 8 steps": partial(ask, steps=8, quantization="8bit"),
+        "delayed, 8 steps": partial(ask, steps=8, kv_cache="delayed"),
+        "both, 8 steps": partial(ask, steps=8, kv_cache="delayed", quantization="8bit"),
     }
     seconds = medians(jobs, repeats)
     print(f"{folder.name} on {device} in {stock.dtype}, prompts of {list(map(len, prompts))}")

@@ -14,6 +14,7 @@ VERIFIER = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VARIANTS: dict[str, dict[str, Any]] = {
     "exact": {"exact": True},
     "default": {},
+    "delayed cache": {"kv_cache": "delayed"},
     "tail kept": {"drop_tail": False},
     "tail kept, refresh 0.3": {"drop_tail": False, "refresh": 0.3},
     "tail kept, refresh 0.5": {"drop_tail": False, "refresh": 0.5},

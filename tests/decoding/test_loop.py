@@ -53,7 +53,7 @@ def test_any_budget_steps_and_block_size_fill_the_canvas(name):
             max_tokens=length,
             steps=steps,
             block_size=block,
-            kv_cache=rng.choice(["none", "prefix", "dual", "free"]),
+            kv_cache=rng.choice(["none", "prefix", "dual", "delayed", "free"]),
             unmasking=rng.choice(["confidence", "entropy", "margin", "random", "left-to-right"]),
             schedule=rng.choice(["even", "rounded", "dream"]),
             threshold=rng.choice([0.3, 1.0]),
@@ -64,7 +64,7 @@ def test_any_budget_steps_and_block_size_fill_the_canvas(name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize("cache", ["prefix", "dual", "free"])
+@pytest.mark.parametrize("cache", ["prefix", "dual", "delayed", "free"])
 def test_a_cache_that_is_always_refreshed_changes_nothing(name, cache):
     engine = golden(name, max_tokens=20, block_size=8)
     uncached = engine.generate("Who?", context=PASSAGES, kv_cache="none")

@@ -105,7 +105,7 @@ def test_exact_caches_and_lent_prefixes_equal_the_stock_model_under_every_patter
     assert saved > 1000
 
 
-@pytest.mark.parametrize("policy", ["none", "prefix", "dual", "free"])
+@pytest.mark.parametrize("policy", ["none", "prefix", "dual", "delayed", "free"])
 @torch.inference_mode()
 def test_each_cache_policy_equals_the_stock_model_on_frozen_keys(policy):
     (model, runner), rng = both("llada"), random.Random(0)
@@ -123,6 +123,8 @@ def test_each_cache_policy_equals_the_stock_model_on_frozen_keys(policy):
         start, opens = number // 3 * 4, number % 3 == 0
         block = range(start, start + 4)
         rows = range(10 + start, 14 + start if policy == "dual" else 22)
+        if policy == "delayed":  # The first position has been run once with its token by now.
+            rows = range(10 + start + (number % 3 == 2), 14 + start)
         if policy == "none" or number == 0 or (opens and policy != "free"):
             rows = range(22)
         elif opens:  # FreeCache runs the finished block once more.
@@ -130,9 +132,10 @@ def test_each_cache_policy_equals_the_stock_model_on_frozen_keys(policy):
         ids, positions = torch.tensor([prompt + canvas])[:, rows], torch.tensor([rows])
         mask = torch.zeros(1, 1, len(rows), 22)
         logits = model(ids, mask, position_ids=positions, cache=Frozen()).logits[0]
-        [output] = runner.run([branch.segment(canvas, block, block)])
-        close(output.logits, logits[[10 + n - rows[0] for n in block]])
-        canvas[start + number % 3] = rng.randrange(300)
+        masked = block[number % 3 :]
+        [output] = runner.run([branch.segment(canvas, block, masked)])
+        close(output.logits, logits[[10 + n - rows[0] for n in masked]])
+        canvas[start + number % 3] = rng.randrange(1, 300)
 
 
 @pytest.mark.parametrize("device", DEVICES)
