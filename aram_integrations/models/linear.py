@@ -44,8 +44,7 @@ class _Packed(nn.Module):
         self.bias = bias
 
     def forward(self, x: Tensor) -> Tensor:
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
-        return y
+        return _onednn_linear(x, self.weight, self.bias)
 
 
 class _Unpacked(nn.Module):
@@ -58,8 +57,7 @@ class _Unpacked(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-2] > TYPICAL_ROWS:  # oneDNN would keep a kernel for each number of rows.
             return functional.linear(x, self.weight, self.bias)
-        y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "none", [], "")
-        return y
+        return _onednn_linear(x, self.weight, self.bias)
 
 
 class _Int8(nn.Module):
@@ -92,6 +90,11 @@ class _Int4(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         levels = torch.cat([self.pairs >> 4, self.pairs & 15], -1)
         return functional.linear(x, self.offset.addcmul(levels, self.step).flatten(1), self.bias)
+
+
+def _onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    y: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return y
 
 
 def _can_pack(weight: Tensor) -> bool:
