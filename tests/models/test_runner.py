@@ -132,10 +132,10 @@ def test_each_cache_policy_equals_the_stock_model_on_frozen_keys(policy):
         ids, positions = torch.tensor([prompt + canvas])[:, rows], torch.tensor([rows])
         mask = torch.zeros(1, 1, len(rows), 22)
         logits = model(ids, mask, position_ids=positions, cache=Frozen()).logits[0]
-        masked = block[number % 3 :]
-        [output] = runner.run([branch.segment(canvas, block, masked)])
-        close(output.logits, logits[[10 + n - rows[0] for n in masked]])
-        canvas[start + number % 3] = rng.randrange(1, 300)
+        asked = block[number % 3 :] if policy == "delayed" else block
+        [output] = runner.run([branch.segment(canvas, block, asked)])
+        close(output.logits, logits[[10 + n - rows[0] for n in asked]])
+        canvas[start + number % 3] = rng.randrange(300)
 
 
 @pytest.mark.parametrize("device", DEVICES)
